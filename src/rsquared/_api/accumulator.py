@@ -1,0 +1,137 @@
+"""`Accumulator`: score a stream of batches, or join the work of many processes."""
+
+import os
+import threading
+import weakref
+from typing import Any, Self
+
+import numpy as np
+
+from .._engine.driver import accumulate, add_vectors
+from .._inputs.faults import checked_nan_policy
+from .._inputs.job import ONE_NUMBER, checked_model_axis, prepare
+from .._kernels.state import word_count
+from . import storage
+from .functions import NanPolicy
+from .scores import Scores
+from .tally import Tally, pooled
+
+_NO_ROWS = Tally(np.zeros((word_count(full=True), 1, 1)), ONE_NUMBER)
+
+
+class Accumulator:
+    """The sums behind `Scores`, over all the batches given so far.
+
+    Its size does not grow with the rows. Threads may share one, and an `update` or a `merge`
+    that fails or is interrupted leaves it as it was.
+
+    Args:
+        model_axis: The axis of each `y_pred` that runs over models.
+        nan_policy: "raise", "omit" or "propagate", as in `score`.
+    """
+
+    def __init__(self, model_axis: int | None = None, nan_policy: NanPolicy = "raise") -> None:
+        self._model_axis = checked_model_axis(model_axis)
+        self._nan_policy = checked_nan_policy(nan_policy)
+        # Replaced in one assignment and never edited, so readers need no lock.
+        self._tally: Tally | None = None
+        self._lock = threading.Lock()
+        _living.add(self)
+
+    @property
+    def model_axis(self) -> int | None:
+        return self._model_axis
+
+    @property
+    def nan_policy(self) -> str:
+        return self._nan_policy
+
+    def update(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        """Add a batch of rows, which may be empty. The arguments are those of `score`."""
+        if self._model_axis is None:
+            with self._lock:
+                states, layout = self._tally or _NO_ROWS
+                if layout == ONE_NUMBER:
+                    states, omit = states.copy(), self._nan_policy == "omit"
+                    if add_vectors(states, y_true, y_pred, sample_weight, True, omit):
+                        self._tally = Tally(states, layout)
+                        return
+        job = prepare(y_true, y_pred, sample_weight, self._model_axis)
+        self._absorb(Tally(accumulate(job, full=True, nan_policy=self._nan_policy), job.layout))
+
+    def merge(self, other: "Accumulator") -> Self:
+        """Add the rows of `other`, which is left as it is, and return this accumulator."""
+        if not isinstance(other, Accumulator):
+            raise TypeError(f"can only merge an Accumulator, not {type(other).__name__}")
+        if other._nan_policy != self._nan_policy:
+            raise ValueError(
+                f"cannot merge an accumulator with nan_policy={other._nan_policy!r} into one "
+                f"with nan_policy={self._nan_policy!r}"
+            )
+        self._absorb(other._tally)
+        return self
+
+    def _absorb(self, tally: Tally | None) -> None:
+        with self._lock:
+            self._tally = pooled(self._tally, tally, self._nan_policy)
+
+    def result(self) -> Scores:
+        """The scores of all rows so far. Later updates do not change them."""
+        return Scores(*(self._tally or _NO_ROWS))
+
+    def to_bytes(self) -> bytes:
+        """The accumulator in a versioned, checksummed form that every later release reads."""
+        return storage.encode(storage.Contents(self._model_axis, self._nan_policy, self._tally))
+
+    @classmethod
+    def from_bytes(cls, data: bytes | bytearray | memoryview) -> Self:
+        """Load what `to_bytes` gave. No code in `data` is run, so its origin need not be trusted.
+
+        Raises:
+            ValueError: The bytes are cut short, damaged, foreign or from a newer format.
+        """
+        return cls._holding(*storage.decode(data))
+
+    @classmethod
+    def _holding(cls, model_axis: int | None, nan_policy: Any, tally: Tally | None) -> Self:
+        accumulator = cls(model_axis, nan_policy)
+        accumulator._tally = tally
+        return accumulator
+
+    def __add__(self, other: "Accumulator") -> Self:
+        if not isinstance(other, Accumulator):
+            return NotImplemented
+        return self.__copy__().merge(other)
+
+    def __radd__(self, start: int) -> Self:
+        """Let `sum` start from its 0."""
+        return self.__copy__() if type(start) is int and start == 0 else NotImplemented
+
+    def __copy__(self) -> Self:
+        return self._holding(self._model_axis, self._nan_policy, self._tally)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        holding = "no rows" if self._tally is None else self._tally.describe()
+        return f"<Accumulator with {holding}, nan_policy={self._nan_policy!r}>"
+
+
+# Stored pickles name the class, so it goes by the one path that will never move.
+Accumulator.__module__ = "rsquared"
+
+_living: weakref.WeakSet[Accumulator] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A forked child lacks the threads that would release the locks it inherits."""
+    for accumulator in _living:
+        accumulator._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)

@@ -1,0 +1,153 @@
+"""Score data that is all at hand."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from .._engine.driver import accumulate, add_vectors
+from .._inputs.blocks import Array
+from .._inputs.faults import NAN_POLICIES, checked_nan_policy
+from .._inputs.job import ONE_NUMBER, Job, prepare
+from .._kernels.state import SMALLEST_TRUSTED, WORD, word_count
+from .metrics import Metrics, check_range, present, r2
+from .options import checked_features, checked_flag, checked_multioutput
+from .scores import Result, Scores
+
+NanPolicy = Literal["raise", "omit", "propagate"]
+
+_LEAN_WORDS, _FULL_WORDS = word_count(full=False), word_count(full=True)
+_SSE, _SST = WORD["squared_error"], WORD["true_squares"]
+
+
+def score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    model_axis: int | None = None,
+    nan_policy: NanPolicy = "raise",
+) -> Scores:
+    """Every metric of `Scores`, from one pass over the data.
+
+    Args:
+        y_true: The target, shaped `(n,)` or `(n, outputs)`.
+        y_pred: Predictions shaped like `y_true`. For many models, add an axis at `model_axis`,
+            or pass a mapping from each model's name to its predictions.
+        sample_weight: Finite weights of at least 0, shaped `(n,)` or like `y_true`. A weight of
+            0 deletes its row, whatever the row holds.
+        model_axis: The axis of `y_pred` that runs over models.
+        nan_policy: What NaN, a null or a masked cell does. "raise" names the first one. "omit"
+            drops the pair and "propagate" gives NaN, for that model and output alone.
+
+    Raises:
+        ValueError: A shape, a value or a weight is wrong.
+        TypeError: An input does not hold real numbers.
+    """
+    omit = checked_nan_policy(nan_policy) == "omit"
+    states = np.zeros((_FULL_WORDS, 1, 1))
+    if model_axis is None and add_vectors(states, y_true, y_pred, sample_weight, True, omit):
+        return Scores(states, ONE_NUMBER)
+    job = prepare(y_true, y_pred, sample_weight, model_axis)
+    return Scores(accumulate(job, full=True, nan_policy=nan_policy), job.layout)
+
+
+def r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    multioutput: Any = "uniform_average",
+    force_finite: bool = True,
+    nan_policy: NanPolicy = "raise",
+    model_axis: int | None = None,
+) -> Result:
+    """R², the coefficient of determination. It replaces `sklearn.metrics.r2_score`.
+
+    The other arguments are those of `score`.
+
+    Args:
+        multioutput: How outputs combine: "uniform_average", "variance_weighted", a weight for
+            each output, or "raw_values" to keep them apart.
+        force_finite: Give a constant target 1.0 if predicted perfectly and 0.0 if not, in place
+            of NaN and -inf.
+
+    Returns:
+        A float, or an array if there are many models or `multioutput` is "raw_values".
+    """
+    if (
+        model_axis is None
+        and type(multioutput) is str
+        and multioutput == "uniform_average"
+        and type(force_finite) is bool
+        and nan_policy in NAN_POLICIES
+    ):
+        state = np.zeros((_LEAN_WORDS, 1, 1))
+        if add_vectors(state, y_true, y_pred, sample_weight, False, nan_policy == "omit"):
+            sst = state.item(_SST)
+            if sst >= SMALLEST_TRUSTED:  # Then there are two rows, and no special case.
+                return r2(state.item(_SSE), sst)
+
+    force_finite = checked_flag(force_finite, "force_finite")
+    job = prepare(y_true, y_pred, sample_weight, model_axis)
+    return _averaged(job, nan_policy, multioutput, lambda m: m.r2(force_finite=force_finite))
+
+
+def adjusted_r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    n_features: Any,
+    intercept: bool = True,
+    sample_weight: Any = None,
+    multioutput: Any = "uniform_average",
+    force_finite: bool = True,
+    nan_policy: NanPolicy = "raise",
+    model_axis: int | None = None,
+) -> Result:
+    """Adjusted R²: 1 - (1 - R²)(n - 1)/(n - k - 1), or NaN with a warning if n ≤ k + 1.
+
+    The other arguments and the result are those of `r2_score`.
+
+    Args:
+        n_features: k, the predictors besides the intercept: one number, one for each model, or a
+            mapping from the models' names.
+        intercept: If False, use the uncentred R² and n/(n - k), as R does.
+    """
+    force_finite = checked_flag(force_finite, "force_finite")
+    intercept = checked_flag(intercept, "intercept")
+    job = prepare(y_true, y_pred, sample_weight, model_axis)
+    features = checked_features(n_features, job.shape[0], job.layout)
+    return _averaged(
+        job,
+        nan_policy,
+        multioutput,
+        lambda metrics: metrics.adjusted_r2(features, intercept, force_finite=force_finite),
+    )
+
+
+def _averaged(
+    job: Job, nan_policy: Any, multioutput: Any, read: Callable[[Metrics], Array]
+) -> Result:
+    """Accumulate lean states, read one metric, and combine its outputs as scikit-learn does."""
+    outputs = job.shape[1]
+    how = checked_multioutput(multioutput, outputs, job.layout)
+    states = accumulate(job, full=False, nan_policy=checked_nan_policy(nan_policy))
+    check_range(states)
+    with Metrics(states) as metrics:
+        values = read(metrics)
+        if isinstance(how, np.ndarray):
+            values = _weighted_mean(values, how)
+        elif how == "raw_values":
+            return np.atleast_1d(present(values, job.layout))
+        elif outputs > 1 and how == "uniform_average":
+            values = values.sum(axis=1, keepdims=True) / outputs
+        elif outputs > 1:
+            largest = metrics.sst().max(axis=1, keepdims=True)
+            values = _weighted_mean(values, np.where(largest == 0, 1, metrics.sst() / largest))
+        return present(values, job.layout._replace(has_outputs=False))
+
+
+def _weighted_mean(values: Array, weights: Array) -> Array:
+    mean: Array = (values * weights).sum(axis=1, keepdims=True) / weights.sum(-1, keepdims=True)
+    return mean

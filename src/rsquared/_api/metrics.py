@@ -1,0 +1,174 @@
+"""Each metric's one formula, read from an array of states shaped `(words, models, outputs)`."""
+
+import inspect
+import warnings
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._inputs.blocks import Array
+from .._inputs.faults import out_of_range
+from .._inputs.job import Layout
+from .._kernels.state import SMALLEST_TRUSTED, WORD
+
+Number = TypeVar("Number", float, Array)
+
+
+class UndefinedMetricWarning(UserWarning):
+    """A metric is NaN because its data cannot define it, most often for want of rows."""
+
+
+def r2(sse: Number, sst: Number) -> Number:
+    return 1 - sse / sst
+
+
+class Metrics:
+    """Metrics shaped `(models, outputs)`. Used as a context, it gives at most one warning."""
+
+    def __init__(self, states: Array, *, warn: bool = True) -> None:
+        self._states, self._warn = states, warn
+        self._complaint: str | None = None
+        self._quiet = np.errstate(all="ignore")  # 0/0 and x/0 are the documented NaN and -inf.
+
+    def __enter__(self) -> "Metrics":
+        self._quiet.__enter__()
+        return self
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        self._quiet.__exit__(kind, error, traceback)
+        if self._complaint and self._warn and error is None:
+            warnings.warn(self._complaint, UndefinedMetricWarning, stacklevel=_user_stack_level())
+
+    def __getitem__(self, field: str) -> Array:
+        values: Array = self._states[WORD[field]]
+        return values
+
+    def _undefined(self, values: Array, where: Array, reason: str) -> Array:
+        if not where.any():
+            return values
+        self._complaint = self._complaint or f"{reason}, so the result is NaN"
+        return np.where(where, np.nan, values)
+
+    def _of_two_rows(self, values: Array) -> Array:
+        return self._undefined(values, self.n() < 2, "this metric needs at least two rows")
+
+    def _mean(self, field: str) -> Array:
+        return self._undefined(self[field] / self["weight"], self.n() < 1, "there are no rows")
+
+    def n(self) -> Array:
+        return self["count"]
+
+    def sse(self) -> Array:
+        return self["squared_error"]
+
+    def sst(self) -> Array:
+        return self["true_squares"]
+
+    def r2(self, sst: Array | None = None, *, force_finite: bool = False) -> Array:
+        sse, sst = self.sse(), self.sst() if sst is None else sst
+        values = r2(sse, sst)
+        if force_finite and not sst.all():
+            values = np.where(sst == 0, sse == 0, values)
+        return self._of_two_rows(values)
+
+    def mse(self) -> Array:
+        return self._mean("squared_error")
+
+    def rmse(self) -> Array:
+        return np.sqrt(self.mse())
+
+    def mae(self) -> Array:
+        return self._mean("absolute_error")
+
+    def bias(self) -> Array:
+        return self._mean("error")
+
+    def explained_variance(self) -> Array:
+        # The errors' own sum of squares has two forms. Each cancels to a fraction of its terms,
+        # so take the one whose terms are smaller: the first for good models, else the second.
+        spreads = self.sst() + self["pred_squares"]
+        about_bias = self.sse() - self["error"] * self.bias()
+        squares = np.where(self.sse() < spreads, about_bias, spreads - 2 * self["cross"])
+        return self._of_two_rows(r2(np.maximum(squares, 0), self.sst()))
+
+    def _pred_squares(self) -> Array:
+        squares = self["pred_squares"]
+        reason = "the spread of y_pred is below the supported range"
+        return self._undefined(squares, _underflowed(squares), reason)
+
+    def pearson_r(self) -> Array:
+        spread = np.sqrt(self.sst()) * np.sqrt(self._pred_squares())
+        return self._of_two_rows(np.clip(self["cross"] / spread, -1, 1))
+
+    def ccc(self) -> Array:
+        # The denominator of Lin's coefficient, SST + Σ w (p - p̄)² + W·bias², has no cancellation.
+        halves = self.sst() / 2 + self["pred_squares"] / 2 + self["error"] * self.bias() / 2
+        return self._of_two_rows(np.clip(self["cross"] / halves, -1, 1))
+
+    def kge(self) -> Array:
+        variability = np.sqrt(self._pred_squares()) / np.sqrt(self.sst())
+        shape_error = np.hypot(self.pearson_r() - 1, variability - 1)
+        distance = np.hypot(shape_error, self.bias() / self["true_mean"])
+        # `hypot` lets an infinite term hide a NaN one.
+        return np.where(np.isnan(self.pearson_r()), np.nan, 1 - distance)
+
+    def squares_about(self, baseline: Array | float, baseline_low: Array | float = 0) -> Array:
+        """Σ w (y - baseline)²."""
+        mean_low = self._states[WORD["true_mean"] + 1]
+        gap = (self["true_mean"] - baseline) + (mean_low - baseline_low)
+        squares: Array = self.sst() + gap * self["weight"] * gap
+        too_small = (squares < SMALLEST_TRUSTED) & (gap != 0) & (self.n() > 0)
+        if too_small.any() or np.isinf(squares).any():
+            raise out_of_range("y_true lies at a distance from the baseline")
+        return squares
+
+    def _regression(self, features: Array, intercept: bool) -> tuple[Array, Array, Array]:
+        """The total sum of squares, and the total and residual degrees of freedom."""
+        total = self.n() - intercept
+        needs = "n_features + 1" if intercept else "n_features"
+        residual = self._undefined(
+            total - features, total <= features, f"this metric needs more rows than {needs}"
+        )
+        return self.sst() if intercept else self.squares_about(0), total, residual
+
+    def adjusted_r2(self, features: Array, intercept: bool, *, force_finite: bool = False) -> Array:
+        sst, total, residual = self._regression(features, intercept)
+        # From the ratio itself, since 1 - R² has lost digits that total / residual would magnify.
+        unexplained = self.sse() / sst
+        if force_finite:
+            unexplained = np.where(sst == 0, self.sse() != 0, unexplained)
+        return self._of_two_rows(r2(unexplained * total, residual))
+
+    def f_test(self, features: Array, intercept: bool) -> tuple[Array, Array]:
+        from scipy.special import fdtrc
+
+        sst, _, residual = self._regression(features, intercept)
+        features = self._undefined(features, features == 0, "the F-test needs at least one feature")
+        statistic = self._of_two_rows((sst - self.sse()) / self.sse() * (residual / features))
+        return statistic, fdtrc(features, residual, np.maximum(statistic, 0))
+
+
+def _underflowed(squares: Array) -> Array:
+    return (squares > 0) & (squares < SMALLEST_TRUSTED)
+
+
+def check_range(states: Array) -> None:
+    """Refuse to read states that underflow has robbed of their digits."""
+    sst, sse = states[WORD["true_squares"]], states[WORD["squared_error"]]
+    if not sst.min() >= SMALLEST_TRUSTED and _underflowed(np.where(sst == 0, sse, sst)).any():
+        raise out_of_range("y_true and y_pred have a spread")
+
+
+def present(values: Array, layout: Layout) -> Any:
+    """`(models, outputs)` values less the absent axes, as a new array or a float."""
+    values = values[
+        slice(None) if layout.has_models else 0, slice(None) if layout.has_outputs else 0
+    ]
+    return values.copy() if values.ndim else float(values)
+
+
+def _user_stack_level() -> int:
+    package, frame, level = __name__.partition(".")[0], inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == package:
+        frame, level = frame.f_back, level + 1
+    return level

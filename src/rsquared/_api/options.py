@@ -1,0 +1,73 @@
+"""Check the small arguments that say how to read a metric."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._inputs.blocks import Array, as_block, as_float64, from_objects
+from .._inputs.job import Layout
+from .._inputs.labels import check_order
+from .._kernels.variant import DOUBLE_DOUBLE
+
+_AVERAGES = ("uniform_average", "variance_weighted", "raw_values")
+
+
+def checked_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _one_or_each(value: Any, name: str, count: int, each: str, labels: Any) -> Array:
+    """Finite numbers, shaped `()` or `(count,)`."""
+    array = np.asanyarray(value, dtype=object if isinstance(value, list | tuple) else None)
+    numbers = as_float64(as_block(array, name))
+    if numbers.shape not in ((), (count,)):
+        raise ValueError(
+            f"{name} must be one number, or one for each {each} ({count}), "
+            f"not shaped {numbers.shape}"
+        )
+    if not np.isfinite(numbers).all():
+        raise ValueError(f"{name} must be finite and not missing")
+    if hasattr(value, "iloc"):
+        check_order("labels", [(f"the {each}s", labels), (name, value.index)])
+    return numbers
+
+
+def checked_features(n_features: Any, models: int, layout: Layout) -> Array:
+    """The number of predictors, shaped to broadcast over `(models, outputs)`."""
+    if isinstance(n_features, Mapping):
+        names = layout.model_names or range(models)
+        if absent := [name for name in names if name not in n_features]:
+            raise ValueError(f"n_features has no entry for model {absent[0]!r}")
+        n_features = [n_features[name] for name in names]
+    features = _one_or_each(n_features, "n_features", models, "model", layout.model_names)
+    if (features < 0).any():
+        raise ValueError(f"n_features must not be negative, but is {features.min():g}")
+    return features.reshape(-1, 1)
+
+
+def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array, Array | float]:
+    """The baseline as its nearest float64 and the remainder, which a large integer has."""
+    high = _one_or_each(baseline, "baseline", outputs, "output", layout.output_names)
+    if (abs(high) < 2.0**53).all():
+        return high, 0.0
+    exact = from_objects(np.asarray(baseline, dtype=object), "baseline")
+    return high, exact["low"] if exact.dtype == DOUBLE_DOUBLE else 0.0
+
+
+def checked_multioutput(multioutput: Any, outputs: int, layout: Layout) -> str | Array:
+    if multioutput is None:
+        return "uniform_average"
+    if isinstance(multioutput, str):
+        if multioutput not in _AVERAGES:
+            raise ValueError(
+                f"multioutput must be one of {', '.join(map(repr, _AVERAGES))}, or a weight for "
+                f"each output, not {multioutput!r}"
+            )
+        return multioutput
+    weights = _one_or_each(multioutput, "multioutput", outputs, "output", layout.output_names)
+    if weights.ndim == 0 or weights.sum() == 0:
+        raise ValueError("multioutput must have a weight for each output, and a sum other than 0")
+    return weights

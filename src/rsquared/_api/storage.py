@@ -1,0 +1,158 @@
+"""The stored form of an accumulator, as docs/stored-format.md specifies it."""
+
+import json
+import struct
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._inputs.blocks import Array
+from .._inputs.faults import NAN_POLICIES
+from .._inputs.job import Layout
+from .._kernels.state import WORD, word_count
+from .tally import Tally
+
+FORMAT_VERSION = 1
+
+_MAGIC = b"RSQUARED"
+_PREFIX = struct.Struct("<8sIQQ")  # magic, version, header bytes, state bytes
+_CHECKSUM = struct.Struct("<I")
+_MAX_NAME_DEPTH = 16
+_WORDS = word_count(full=True)
+_NEVER_NEGATIVE = ("true_squares", "squared_error", "absolute_error", "pred_squares")
+
+
+class Contents(NamedTuple):
+    model_axis: int | None
+    nan_policy: str
+    tally: Tally | None
+
+
+def encode(contents: Contents) -> bytes:
+    header: dict[str, Any] = {
+        "model_axis": contents.model_axis,
+        "nan_policy": contents.nan_policy,
+        "axes": None,
+    }
+    body = b""
+    if contents.tally is not None:
+        states, layout = contents.tally
+        header["axes"] = [
+            {"length": length, "present": present, "names": _plain(names, -1)}
+            for length, present, names in zip(states.shape[1:], layout[:2], layout[2:], strict=True)
+        ]
+        body = states.astype("<f8", copy=False).tobytes(order="C")
+    text = json.dumps(header, separators=(",", ":")).encode()
+    data = _PREFIX.pack(_MAGIC, FORMAT_VERSION, len(text), len(body)) + text + body
+    return data + _CHECKSUM.pack(zlib.crc32(data))
+
+
+def _plain(name: Any, depth: int) -> Any:
+    """A name as JSON can hold it and give back equal, with tuples as lists."""
+    if isinstance(name, np.generic) and name.dtype.kind in "biufU":
+        name = name.item()
+    if name is None or isinstance(name, str | int | float):
+        return name
+    if isinstance(name, tuple) and depth < _MAX_NAME_DEPTH:
+        return [_plain(each, depth + 1) for each in name]
+    raise TypeError(
+        f"cannot store the name {name!r}: models and outputs must be named by text, numbers, "
+        f"None, or tuples of these at most {_MAX_NAME_DEPTH} deep"
+    )
+
+
+def decode(data: Any) -> Contents:
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise TypeError(f"expected the bytes of a stored accumulator, not {type(data).__name__}")
+    data = bytes(data)
+    if not _MAGIC.startswith(data[: len(_MAGIC)]):
+        raise ValueError("these bytes are not a stored rsquared accumulator, or are damaged")
+    if len(data) < _PREFIX.size:
+        raise ValueError(f"the stored accumulator is cut short after {len(data)} bytes")
+
+    _, version, header_size, body_size = _PREFIX.unpack_from(data)
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"the stored accumulator has format version {version}, newer than version "
+            f"{FORMAT_VERSION}, which this release reads. Upgrade rsquared, unless it is damaged"
+        )
+    body_start = _PREFIX.size + header_size
+    end = body_start + body_size
+    if len(data) < end + _CHECKSUM.size:
+        raise ValueError(
+            f"the stored accumulator is cut short or damaged: it has {len(data)} of its "
+            f"{end + _CHECKSUM.size} bytes"
+        )
+    _require(len(data) == end + _CHECKSUM.size, "other bytes follow its end")
+    _require(_CHECKSUM.pack(zlib.crc32(data[:end])) == data[end:], "its checksum does not match")
+    _require(version == FORMAT_VERSION, f"there is no format version {version}")
+
+    try:
+        header = json.loads(data[_PREFIX.size : body_start].decode())
+    except (ValueError, RecursionError):
+        header = None
+    _require(_has_keys(header, "model_axis", "nan_policy", "axes"), "its header is unreadable")
+    model_axis, nan_policy = header["model_axis"], header["nan_policy"]
+    _require(model_axis is None or type(model_axis) is int, "its model_axis is not an integer")
+    _require(nan_policy in NAN_POLICIES, "its nan_policy is unknown")
+    return Contents(
+        model_axis, nan_policy, _tally(header["axes"], data[body_start:end], nan_policy)
+    )
+
+
+def _tally(axes: Any, body: bytes, nan_policy: str) -> Tally | None:
+    if axes is None and not body:
+        return None
+    _require(
+        type(axes) is list and len(axes) == 2 and all(map(_is_axis, axes)), "its axes are invalid"
+    )
+    models, outputs = axes
+    shape = (_WORDS, models["length"], outputs["length"])
+    _require(len(body) == 8 * shape[0] * shape[1] * shape[2], "its states do not fit its axes")
+    states = np.frombuffer(body, "<f8").astype(np.float64).reshape(shape)
+    _require(_are_possible(states, nan_policy), "it holds sums that no data could give")
+    names = (_name(axis["names"], -1) for axis in axes)
+    return Tally(states, Layout(models["present"], outputs["present"], *names))
+
+
+def _is_axis(axis: Any) -> bool:
+    if not _has_keys(axis, "length", "present", "names"):
+        return False
+    length, present, names = axis["length"], axis["present"], axis["names"]
+    if type(length) is not int or length < 1 or type(present) is not bool:
+        return False
+    if not present:
+        return length == 1 and names is None
+    return names is None or (type(names) is list and len(names) == length)
+
+
+def _name(stored: Any, depth: int) -> Any:
+    if type(stored) is list and depth < _MAX_NAME_DEPTH:
+        return tuple(_name(each, depth + 1) for each in stored)
+    _require(not isinstance(stored, list | dict), "one of its names is invalid")
+    return stored
+
+
+def _are_possible(states: Array, nan_policy: str) -> bool:
+    count, weight, first_sum = states[WORD["count"]], states[WORD["weight"]], WORD["true_mean"]
+    with np.errstate(all="ignore"):
+        high, low = states[::2], states[1::2]
+        sound = np.isfinite(states).all(axis=0) & (high + low == high).all(axis=0)
+        for field in _NEVER_NEGATIVE:
+            sound &= states[WORD[field]] >= 0
+        if nan_policy == "propagate":
+            sound |= np.isnan(states[first_sum:]).all(axis=0) & np.isfinite(states[:first_sum]).all(
+                axis=0
+            )
+        has_rows = (count >= 1) & (count % 1 == 0) & (weight > 0)
+        return bool((sound & (has_rows | ~states.any(axis=0))).all())
+
+
+def _has_keys(value: Any, *keys: str) -> bool:
+    return type(value) is dict and value.keys() == set(keys)
+
+
+def _require(condition: bool, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(f"the stored accumulator is damaged: {otherwise}")

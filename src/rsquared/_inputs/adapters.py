@@ -1,0 +1,271 @@
+"""Make a source of whatever a user holds, by what it can do and not by importing its library."""
+
+import functools
+import itertools
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._kernels.variant import BFLOAT16, is_readable
+from . import arrow
+from .blocks import Array, Block, as_block, from_objects, in_place, ragged
+from .labels import check_order
+from .sources import Index, InMemory, OnlyColumn, Sliced, Source, Stacked
+
+_MAX_AXES = 3
+_LIST_BLOCK = 2**14  # A list with this many numbers is converted a slice at a time.
+_LONG_PART = 2**10  # Nested lists or arrays this long are worth reading one by one.
+
+
+def as_source(data: Any, name: str) -> Source:
+    """`name` is what messages call the data."""
+    kind: type = type(data)
+    return _adapter_for(kind)(data, name)
+
+
+@functools.lru_cache(maxsize=256)
+def _adapter_for(kind: type) -> Callable[[Any, str], Source]:
+    def has(*attributes: str) -> bool:
+        return all(hasattr(kind, each) for each in attributes)
+
+    rules: list[tuple[bool, Callable[[Any, str], Source]]] = [
+        (issubclass(kind, np.ndarray), _from_ndarray),
+        (issubclass(kind, list | tuple | range), _from_sequence),
+        (issubclass(kind, str | bytes | Mapping | np.generic) or has("toarray"), _refuse),
+        (has("iloc", "columns"), _from_pandas_frame),
+        (has("iloc", "array"), _from_pandas_series),
+        (has("dims", "variable"), _from_xarray),
+        (has("isna", "to_numpy", "take"), _from_pandas_array),
+        (has("get_columns"), _from_polars_frame),
+        (has("__arrow_c_stream__") or has("__arrow_c_array__"), _from_arrow),
+        (has("detach", "numpy"), _from_tensor),
+        (has("__dlpack__") or has("__array_interface__") or kind is memoryview, _from_array_like),
+    ]
+    return next((adapter for applies, adapter in rules if applies), _from_other)
+
+
+def _refuse(data: Any, name: str) -> Source:
+    raise TypeError(
+        f"{name} must be a dense array, a list or a data frame of real numbers, "
+        f"not {type(data).__name__}"
+    )
+
+
+def _from_other(data: Any, name: str) -> Source:
+    if hasattr(data, "shape") and hasattr(data, "__getitem__"):
+        return _from_store(data, name)
+    if hasattr(data, "__array__") or hasattr(data, "buffer_info"):
+        return _from_array_like(data, name)
+    return _from_sequence(list(data), name) if isinstance(data, Sequence) else _refuse(data, name)
+
+
+def _from_ndarray(array: Array, name: str) -> Source:
+    if (block := in_place(array)) is not None:
+        return InMemory(block)
+    return Sliced(array.shape, lambda index: as_block(array[index], name))
+
+
+def _from_array_like(data: Any, name: str) -> Source:
+    return _from_ndarray(np.asarray(data), name)
+
+
+def _from_tensor(tensor: Any, name: str) -> Source:
+    tensor = tensor.detach()
+    if str(tensor.dtype) == "torch.bfloat16":
+        bits = tensor.view(sys.modules["torch"].int16)  # NumPy cannot receive bfloat16.
+        return InMemory(Block(bits.numpy().view(BFLOAT16)))
+    return _from_ndarray(tensor.numpy(), name)
+
+
+def _from_store(store: Any, name: str, chunks: Any = None) -> Source:
+    """HDF5, Zarr and the like. Not all are thread-safe, so only the caller's thread reads."""
+    if chunks := chunks or getattr(store, "chunks", None):
+        chunks = tuple(max(1, max(each) if isinstance(each, tuple) else each) for each in chunks)
+    shape = tuple(store.shape or ())
+    if not all(isinstance(length, int | np.integer) for length in shape):
+        raise ValueError(f"{name} must have a known shape, not {shape}")
+
+    def fetch(index: Index) -> Block:
+        array = np.asanyarray(store[index])
+        expected = tuple(span.stop - span.start for span in index)
+        if array.shape != expected:
+            raise ValueError(f"{name} gave shape {array.shape} for a slice of shape {expected}")
+        return as_block(array, name)
+
+    return Sliced(shape, fetch, chunks=chunks, serial=True)
+
+
+def _from_xarray(data: Any, name: str) -> Source:
+    variable, corner = data.variable, (slice(0, 1),) * data.ndim
+    # Two reads share memory only if the data is in memory. Asking for `.data` would load a file.
+    if data.chunks is None and np.shares_memory(variable[corner].values, variable[corner].values):
+        source = _from_ndarray(variable.values, name)
+    else:
+        chunks = data.chunks or data.encoding.get("chunks") or data.encoding.get("chunksizes")
+        source = _from_store(
+            variable, name, chunks if chunks and len(chunks) == data.ndim else None
+        )
+    source.labels = {axis: data.indexes.get(dim) for axis, dim in enumerate(data.dims)}
+    source.axis_names = data.dims
+    return source
+
+
+def _from_pandas_series(series: Any, name: str) -> Source:
+    values = series.values if isinstance(series.dtype, np.dtype) else series.array
+    source = as_source(values, name)
+    source.labels = {0: series.index}
+    return source
+
+
+def _from_pandas_array(array: Any, name: str) -> Source:
+    """An extension array or an index."""
+    dtype = array.dtype
+    if isinstance(dtype, np.dtype):
+        return _from_array_like(array, name)
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _from_arrow(getattr(array, "array", array).__arrow_array__(), name)
+
+    def fetch(index: Index) -> Block:
+        (rows,) = index
+        part = array[rows]
+        plain = getattr(dtype, "numpy_dtype", None)
+        if plain is None or not is_readable(plain):
+            return as_block(part.to_numpy(dtype=object), name)
+        # Filling with NaN would round 64-bit integers.
+        return Block(part.to_numpy(dtype=plain, na_value=plain.type(0)), np.asarray(part.isna()))
+
+    return Sliced((len(array),), fetch)
+
+
+def _from_pandas_frame(frame: Any, name: str) -> Source:
+    # Nothing public tells whether `to_numpy` would copy, and `items` takes 14 µs a column.
+    blocks = getattr(getattr(frame, "_mgr", None), "blocks", ())
+    if len(blocks) == 1 and isinstance(blocks[0].dtype, np.dtype):
+        source = _from_ndarray(frame.to_numpy(), name)
+    else:
+        quickly = getattr(frame, "_iter_column_arrays", None)
+        columns = quickly() if quickly else (column for _, column in frame.items())
+        source = stack(columns, frame.columns, name, axis=1)
+    source.labels = {0: frame.index, 1: frame.columns}
+    return source
+
+
+def _from_polars_frame(frame: Any, name: str) -> Source:
+    # Column by column, because exporting the frame as one Arrow stream copies chunked columns.
+    def plain_or_arrow(column: Any) -> Any:
+        try:
+            return column.to_numpy(allow_copy=False)
+        except RuntimeError:
+            return column
+
+    return _from_columns(map(plain_or_arrow, frame.get_columns()), frame.columns, name)
+
+
+def _from_arrow(producer: Any, name: str) -> Source:
+    labels, columns = arrow.read_columns(producer, name)
+    if labels is not None:
+        return _from_columns(columns, labels, name)
+    return columns[0] if isinstance(columns[0], Source) else InMemory(Block(columns[0]))
+
+
+def _from_columns(columns: Iterable[Any], labels: Sequence[str], name: str) -> Source:
+    source = stack(columns, labels, name, axis=1)
+    source.labels = {1: labels}
+    return source
+
+
+def stack(items: Iterable[Any], keys: Any, name: str, axis: int) -> Source:
+    """Arrays of one shape along a new axis, left where they are. `keys` name them in messages."""
+    parts: list[Array | Source] = list(items)
+    if not parts:
+        raise ValueError(f"{name} is empty: expected at least one column or model")
+
+    def part_name(position: int) -> str:
+        return f"{name}[{keys[position]!r}]"
+
+    labelled: list[tuple[str, Source]] = []
+    for position, item in enumerate(parts):
+        if (type(item) is np.ndarray and is_readable(item.dtype)) or isinstance(item, Source):
+            continue
+        parts[position] = source = as_source(item, part_name(position))
+        if source.labels:
+            labelled.append((part_name(position), source))
+        if isinstance(source, InMemory) and source.plain is not None:
+            parts[position] = source.plain
+
+    if len(shapes := {part.shape for part in parts}) > 1:
+        if all(shape[1:] in ((), (1,)) and shape[:1] == parts[0].shape[:1] for shape in shapes):
+            parts = [part if len(part.shape) == 1 else _only_column(part) for part in parts]
+        else:
+            odd = next(at for at, part in enumerate(parts) if part.shape != parts[0].shape)
+            raise ValueError(
+                f"{name} is ragged: expected one shape, but {part_name(0)} has "
+                f"{parts[0].shape} and {part_name(odd)} has {parts[odd].shape}"
+            )
+    if not parts[0].shape:
+        raise ValueError(f"{part_name(0)} must be an array, not a single number")
+
+    stacked = Stacked(parts, axis).simplest()
+    labels = {}
+    for own_axis, what in enumerate(("index labels", "columns")):
+        found = [(each, source.labels.get(own_axis)) for each, source in labelled]
+        check_order(what, found)
+        labels[own_axis + (own_axis >= axis)] = next((x for _, x in found if x is not None), None)
+    check_order("dimensions", [(each, source.axis_names) for each, source in labelled])
+    stacked.labels = labels
+    if labelled and (names := labelled[0][1].axis_names):
+        stacked.axis_names = (*names[:axis], None, *names[axis:])
+    return stacked
+
+
+def _only_column(part: Array | Source) -> Array | Source:
+    return part[:, 0] if isinstance(part, np.ndarray) else OnlyColumn(part)
+
+
+def _from_sequence(items: Sequence[Any], name: str) -> Source:
+    shape: list[int] = []
+    first: Any = items
+    while isinstance(first, list | tuple | range):
+        shape.append(len(first))
+        if len(shape) > _MAX_AXES:
+            raise ValueError(f"{name} is nested too deeply: expected at most {_MAX_AXES} axes")
+        first = first[0] if first else None
+    shape += getattr(first, "shape", ())
+
+    if len(shape) > 1 and (math.prod(shape[1:]) >= _LONG_PART or not _all_plain(items, len(shape))):
+        if not all(hasattr(item, "__len__") for item in items):
+            raise ragged(name)
+        return stack(items, range(len(items)), name, axis=0)
+
+    def convert(rows: slice) -> Block:
+        part = items[rows]
+        try:
+            array = np.asarray(part)
+        except ValueError as error:
+            raise ragged(name) from error
+        if array.shape[1:] != tuple(shape[1:]):
+            raise ragged(name)
+        if array.dtype == np.float64 and (abs(array) >= 2.0**53).any():
+            # NumPy has rounded any large integers that stood beside floats.
+            return Block(from_objects(np.asarray(part, dtype=object), name))
+        return as_block(array, name)
+
+    if math.prod(shape) < _LIST_BLOCK:
+        return InMemory(convert(slice(None)))
+    return Sliced(
+        tuple(shape),
+        lambda index: InMemory(convert(index[0])).read((slice(None), *index[1:])),
+        chunks=(1, *shape[1:]),
+        serial=True,
+    )
+
+
+def _all_plain(items: Sequence[Any], axes: int) -> bool:
+    """Whether `np.asarray` keeps all there is: it would drop the masks and labels of parts."""
+    if not set(map(type, items)) <= {list, tuple, range, np.ndarray}:
+        return False
+    nested = (item for item in items if type(item) is not np.ndarray)
+    return axes == 2 or _all_plain(list(itertools.chain.from_iterable(nested)), axes - 1)

@@ -1,0 +1,141 @@
+"""Check the arguments of one call against each other, and name their axes."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .adapters import as_source, stack
+from .labels import as_tuple, check_order
+from .sources import Sliced, Source
+
+MODEL, OUTPUT, ROW = range(3)
+
+
+class Layout(NamedTuple):
+    """The axes of a result, and their labels where the input had any."""
+
+    has_models: bool = False
+    has_outputs: bool = False
+    model_names: tuple[Any, ...] | None = None
+    output_names: tuple[Any, ...] | None = None
+
+
+ONE_NUMBER = Layout()
+
+
+class Operand(NamedTuple):
+    name: str
+    source: Source
+    axes: tuple[int, ...]  # MODEL, OUTPUT or ROW for each axis of the source
+
+    def labels(self, axis: int) -> Any:
+        return self.source.labels.get(self.axes.index(axis)) if axis in self.axes else None
+
+
+class Job(NamedTuple):
+    operands: tuple[Operand, ...]  # the target, the predictions and any weights
+    shape: tuple[int, int, int]  # models, outputs, rows
+    layout: Layout
+
+
+def checked_model_axis(model_axis: Any) -> int | None:
+    if model_axis is None:
+        return None
+    if isinstance(model_axis, bool) or not hasattr(model_axis, "__index__"):
+        raise TypeError(f"model_axis must be an integer or None, not {model_axis!r}")
+    return operator.index(model_axis)
+
+
+def prepare(y_true: Any, y_pred: Any, sample_weight: Any, model_axis: int | None) -> Job:
+    true = as_source(y_true, "y_true")
+    if len(true.shape) not in (1, 2) or true.shape[1:] == (0,):
+        raise ValueError(f"y_true must be shaped (n,) or (n, outputs), not {true.shape}")
+    rows, outputs = (*true.shape, 1)[:2]
+
+    if is_mapping := isinstance(y_pred, Mapping):
+        names = tuple(y_pred)
+        pred = stack(y_pred.values(), names, "y_pred", axis=0)
+        pred.labels, model_axis = {**pred.labels, 0: names}, 0
+    else:
+        pred, model_axis = as_source(y_pred, "y_pred"), checked_model_axis(model_axis)
+    axes = _prediction_axes(true.shape, pred.shape, model_axis)
+    if axes is None:
+        raise ValueError(_explain_shapes(true.shape, pred.shape, model_axis, is_mapping))
+    models = pred.shape[axes.index(MODEL)] if MODEL in axes else 1
+    if models == 0:
+        raise ValueError(f"y_pred of shape {pred.shape} holds no models along axis {model_axis}")
+
+    operands = [
+        Operand("y_true", true, (ROW, OUTPUT)[: len(true.shape)]),
+        Operand("y_pred", pred, axes),
+    ]
+    if sample_weight is not None:
+        weight = as_source(sample_weight, "sample_weight")
+        if weight.shape not in ((rows,), (rows, outputs)):
+            like_target = f" or {true.shape}, like y_true" if outputs > 1 else ""
+            raise ValueError(
+                f"sample_weight must be shaped {(rows,)}{like_target}, not {weight.shape}"
+            )
+        operands.append(Operand("sample_weight", weight, (ROW, OUTPUT)[: len(weight.shape)]))
+
+    has_outputs = len(true.shape) == 2 and OUTPUT in axes
+    layout = Layout(MODEL in axes, has_outputs)
+    if any(each.source.labels for each in operands):
+        _check_labels(operands)
+        layout = layout._replace(
+            model_names=as_tuple(operands[1].labels(MODEL)),
+            output_names=as_tuple(operands[0].labels(OUTPUT)) if has_outputs else None,
+        )
+    return Job(tuple(map(_reread_cheaply, operands)), (models, outputs, rows), layout)
+
+
+def _prediction_axes(
+    true: tuple[int, ...], pred: tuple[int, ...], model_axis: int | None
+) -> tuple[int, ...] | None:
+    """The meaning of each axis of the predictions, or None if they do not fit the target."""
+    lengths = list(pred)
+    if model_axis is not None:
+        if not -len(pred) <= model_axis < len(pred):
+            return None
+        del lengths[model_axis]
+    if len(lengths) not in (1, 2) or (*lengths, 1)[:2] != (*true, 1)[:2]:
+        return None
+    axes = [ROW, OUTPUT][: len(lengths)]
+    if model_axis is not None:
+        axes.insert(model_axis % len(pred), MODEL)
+    return tuple(axes)
+
+
+def _explain_shapes(
+    true: tuple[int, ...], pred: tuple[int, ...], model_axis: int | None, is_mapping: bool
+) -> str:
+    if is_mapping:
+        return f"each model in y_pred must be shaped like y_true, {true}, not {pred[1:]}"
+    expected = f"like y_true, {true}"
+    if model_axis is not None:
+        expected += f", with one more axis for the models at position {model_axis}"
+    message = f"y_pred must be shaped {expected}, not {pred}"
+    if _prediction_axes(true, pred, None):
+        return f"{message}. For a single model, leave model_axis out"
+    if fitting := [axis for axis in range(len(pred)) if _prediction_axes(true, pred, axis)]:
+        options = " or ".join(f"model_axis={axis}" for axis in fitting)
+        return f"{message}. If it holds several models, pass {options}"
+    return message
+
+
+def _check_labels(operands: list[Operand]) -> None:
+    def dimensions(operand: Operand) -> list[Any] | None:
+        if (names := operand.source.axis_names) is None:
+            return None
+        return [name for name, axis in zip(names, operand.axes, strict=True) if axis != MODEL]
+
+    check_order("dimensions", [(each.name, dimensions(each)) for each in operands])
+    for axis, what in ((ROW, "index labels"), (OUTPUT, "columns")):
+        check_order(what, [(each.name, each.labels(axis)) for each in operands])
+
+
+def _reread_cheaply(operand: Operand) -> Operand:
+    source = operand.source
+    if MODEL not in operand.axes and isinstance(source, Sliced) and source.serial:
+        return operand._replace(source=source.remembering())
+    return operand

@@ -1,0 +1,206 @@
+"""Sources: arrays of any origin, which hand out one block at a time."""
+
+import bisect
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._kernels.addresses import address_kernel
+from .blocks import Array, Block
+
+Index: TypeAlias = tuple[slice, ...]  # one slice for each axis, with its start and stop given
+
+_FAR_APART = 2**62
+
+
+class Source(ABC):
+    shape: tuple[int, ...]
+    # Only their order of size matters: it tells which axis is cheapest to walk.
+    strides: tuple[int, ...]
+    labels: Mapping[int, Any] = MappingProxyType({})  # by axis
+    axis_names: tuple[Any, ...] | None = None
+    # Set if reading copies: the shape of what the store decodes at once, to be read whole.
+    chunks: tuple[int, ...] | None = None
+    serial = False  # only the calling thread may read it
+    piecewise = False  # neighbouring columns cannot be read as one block
+
+    def split(self, index: Index) -> list[Index] | None:
+        """Smaller indices that cover `index` in order, or None if it is one block already."""
+        return None
+
+    @abstractmethod
+    def read(self, index: Index) -> Block: ...
+
+
+class InMemory(Source):
+    def __init__(self, block: Block, owner: object = None) -> None:
+        self.block = block
+        self.shape, self.strides = block.values.shape, block.values.strides
+        self._owner = owner
+        # The same as one array, if that loses neither a mask nor the owner of the memory.
+        self.plain = block.values if block.mask is None and owner is None else None
+
+    def read(self, index: Index) -> Block:
+        values, mask, _ = self.block
+        return Block(values[index], None if mask is None else mask[index])
+
+
+class Sliced(Source):
+    """An array that must be converted or loaded, which `fetch` does for one index."""
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        fetch: Callable[[Index], Block],
+        *,
+        chunks: tuple[int, ...] | None = None,
+        serial: bool = False,
+    ) -> None:
+        self.shape, self.serial, self._fetch = shape, serial, fetch
+        self.strides = tuple(range(len(shape), 0, -1))
+        self.chunks = chunks or (1,) * len(shape)
+
+    def read(self, index: Index) -> Block:
+        return self._fetch(index)
+
+    def remembering(self) -> Source:
+        """A twin that keeps the last chunks it decoded, for a target that every model rereads."""
+        kept: list[tuple[Index, Source]] = []
+        chunks = self.chunks or ()
+
+        def fetch(index: Index) -> Block:
+            if not (kept and all(map(_contains, kept[0][0], index))):
+                whole = tuple(map(_whole_chunks, index, chunks, self.shape))
+                kept.clear()
+                kept.append((whole, InMemory(self.read(whole))))
+            whole, source = kept[0]
+            return source.read(tuple(map(_within, index, (part.start for part in whole))))
+
+        return Sliced(self.shape, fetch, chunks=self.chunks, serial=True)
+
+
+class Joined(Source):
+    """One-dimensional sources end to end, as in a chunked Arrow array."""
+
+    def __init__(self, parts: Sequence[Source]) -> None:
+        self._parts = [part for part in parts if part.shape[0]]
+        self._starts = [0, *itertools.accumulate(part.shape[0] for part in self._parts)]
+        self.shape, self.strides = (self._starts[-1],), (1,)
+        self.chunks = (1,) if any(part.chunks for part in parts) else None
+
+    def split(self, index: Index) -> list[Index] | None:
+        return _cut(index, 0, self._starts)
+
+    def read(self, index: Index) -> Block:
+        part = bisect.bisect_right(self._starts, index[0].start) - 1
+        return self._parts[part].read((_within(index[0], self._starts[part]),))
+
+
+class Stacked(Source):
+    """Parts of one shape side by side along a new axis, as in a data frame or a mapping.
+
+    A run of plain arrays with one dtype and one set of strides is a single block: the first
+    array, and the distance to each of the others. So a kernel takes thousands in one call.
+    """
+
+    def __init__(self, parts: Sequence[Array | Source], axis: int) -> None:
+        self._parts, self._axis = parts, axis
+        self._runs = [0]
+        for _, run in itertools.groupby(parts, _likeness):
+            self._runs.append(self._runs[-1] + len(list(run)))
+        self._addresses = np.zeros(len(parts), np.int64)
+        for start, stop in itertools.pairwise(self._runs):
+            if stop - start > 1:
+                self._addresses[start:stop] = list(map(address_kernel(), parts[start:stop]))
+
+        firsts = [parts[start] for start in self._runs[:-1]]
+        sources = [part for part in firsts if isinstance(part, Source)]
+        chunked = [source.chunks for source in sources if source.chunks]
+        self.shape = _insert(parts[0].shape, axis, len(parts))
+        self.strides = _insert(parts[0].strides, axis, _FAR_APART)
+        self.chunks = _insert(max(chunked, key=np.prod), axis, 1) if chunked else None
+        self.serial = any(source.serial for source in sources)
+        self.piecewise = 2 * len(firsts) > len(parts)
+
+    def simplest(self) -> Source:
+        """One strided array if the parts are evenly spaced, as the columns of a matrix are."""
+        gaps = np.diff(self._addresses)
+        first = self._parts[0]
+        if len(self._runs) > 2 or isinstance(first, Source) or (gaps != gaps[:1]).any():
+            return self
+        strides = _insert(first.strides, self._axis, int(gaps[0]) if gaps.size else 0)
+        values = np.lib.stride_tricks.as_strided(first, self.shape, strides, writeable=False)
+        return InMemory(Block(values), owner=self._parts)
+
+    def _locate(self, index: Index) -> tuple[slice, Array | Source, Index]:
+        along = index[self._axis]
+        return along, self._parts[along.start], index[: self._axis] + index[self._axis + 1 :]
+
+    def split(self, index: Index) -> list[Index] | None:
+        if pieces := _cut(index, self._axis, self._runs):
+            return pieces
+        along, part, inner = self._locate(index)
+        if isinstance(part, Source) and (pieces := part.split(inner)):
+            return [_insert(piece, self._axis, along) for piece in pieces]
+        return None
+
+    def read(self, index: Index) -> Block:
+        along, part, inner = self._locate(index)
+        block = part.read(inner) if isinstance(part, Source) else Block(part[inner])
+        new_axis = (slice(None),) * self._axis + (None,)
+        values, mask, offsets = (None if each is None else each[new_axis] for each in block)
+        if along.stop - along.start > 1:
+            shape = _insert((1,) * len(inner), self._axis, -1)
+            offsets = (self._addresses[along] - self._addresses[along.start]).reshape(shape)
+        assert values is not None
+        return Block(values, mask, offsets)
+
+
+class OnlyColumn(Source):
+    """A source shaped `(n, 1)`, as `(n,)`."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.serial = source, source.serial
+        self.shape, self.strides = source.shape[:1], source.strides[:1]
+        self.chunks = source.chunks and source.chunks[:1]
+
+    def split(self, index: Index) -> list[Index] | None:
+        pieces = self._source.split((*index, slice(0, 1)))
+        return pieces and [piece[:1] for piece in pieces]
+
+    def read(self, index: Index) -> Block:
+        values, mask, _ = self._source.read((*index, slice(0, 1)))
+        return Block(values[:, 0], None if mask is None else mask[:, 0])
+
+
+def _likeness(part: Array | Source) -> object:
+    return (part.dtype, part.strides) if isinstance(part, np.ndarray) else object()
+
+
+def _insert(items: tuple[Any, ...], position: int, item: Any) -> tuple[Any, ...]:
+    return (*items[:position], item, *items[position:])
+
+
+def _cut(index: Index, axis: int, edges: list[int]) -> list[Index] | None:
+    start, stop = index[axis].start, index[axis].stop
+    inside = edges[bisect.bisect_right(edges, start) : bisect.bisect_left(edges, stop)]
+    if not inside:
+        return None
+    spans = itertools.pairwise([start, *inside, stop])
+    return [(*index[:axis], slice(*span), *index[axis + 1 :]) for span in spans]
+
+
+def _within(span: slice, origin: int) -> slice:
+    return slice(span.start - origin, span.stop - origin)
+
+
+def _contains(outer: slice, inner: slice) -> bool:
+    return bool(outer.start <= inner.start and inner.stop <= outer.stop)
+
+
+def _whole_chunks(span: slice, chunk: int, length: int) -> slice:
+    return slice(span.start - span.start % chunk, min(length, span.stop + -span.stop % chunk))

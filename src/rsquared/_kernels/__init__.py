@@ -1,0 +1,1 @@
+"""Compiled arithmetic. This layer imports only NumPy and Numba (with its llvmlite)."""

@@ -1,0 +1,83 @@
+"""The one place that sets compile options and decides what Numba's disk cache may reuse."""
+
+import functools
+import hashlib
+import os
+import pickle
+import threading
+from collections.abc import Callable, Hashable
+from importlib import resources
+from types import FunctionType, MethodType
+from typing import Any
+
+import numba
+from numba.core.registry import CPUDispatcher, cpu_target
+
+from .arguments import VIEW, StaticType
+
+_OPTIONS = {
+    "nopython": True,
+    "nogil": True,
+    "fastmath": False,
+    "error_model": "numpy",
+    "boundscheck": False,
+    "no_cfunc_wrapper": True,
+}
+
+_dispatchers: list[CPUDispatcher] = []  # They own the machine code behind the entry points.
+
+# Held across a fork, so that no child inherits a compiler that another thread had locked.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+@functools.cache
+def processor() -> tuple[str, str, str]:
+    """The triple, name and feature list that Numba compiles for."""
+    triple, name, features = cpu_target.target_context.codegen().magic_tuple()
+    return triple, name, features
+
+
+def has_feature(name: str) -> bool:
+    return f"+{name}" in processor()[2].split(",")
+
+
+@functools.cache
+def _build_digest() -> bytes:
+    digest = hashlib.sha256(repr((numba.__version__, processor())).encode())
+    for file in sorted(resources.files(__package__).iterdir(), key=lambda file: file.name):
+        if file.is_file():
+            digest.update(file.read_bytes())
+    return digest.digest()
+
+
+def compile_kernel(function: Callable[..., int], static: Hashable = None) -> Callable[..., int]:
+    """Compile `function(static, *arrays)`, or load it from disk, with `static` bound.
+
+    Numba names cache files after the function. It notices edits only to the function's own
+    file, and two processes that add different signatures at once can swap their entries.
+    A name made from every kernel source, the processor and `static` avoids both faults.
+    """
+    with _lock:
+        tag = hashlib.sha256(_build_digest() + repr(static).encode()).hexdigest()[:20]
+        variant = FunctionType(function.__code__, function.__globals__)
+        variant.__qualname__ = f"{function.__name__}_{tag}"
+        signature = (StaticType(static), *[VIEW] * (function.__code__.co_argcount - 1))
+        try:
+            entry_point = _compile(variant, signature, cache=True)
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
+            # No folder is writable, the disk is full or a cache file is damaged.
+            entry_point = _compile(variant, signature, cache=False)
+        return MethodType(entry_point, signature[0])
+
+
+def _compile(function: FunctionType, signature: tuple[Any, ...], *, cache: bool) -> Any:
+    # Not `numba.njit`: under NUMBA_DISABLE_JIT that returns Python, which cannot run vectors.
+    dispatcher = CPUDispatcher(function, targetoptions=dict(_OPTIONS))
+    if cache:
+        dispatcher.enable_caching()
+    _dispatchers.append(dispatcher)
+    return dispatcher.compile(signature)

@@ -1,0 +1,216 @@
+"""Walk a block of the inputs in the order that suits their layout, and take its sums."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from . import simd
+from .panel import Group, Panel
+from .reading import CELL, ROW, Input, Position
+from .simd import Value, Variable, loop, when, where
+from .state import Wide
+from .sums import Part, Rows, add_rows, combiner, sum_names
+from .variant import Variant
+
+_CACHE_LINE = 64
+# Bytes to prefetch ahead. A lone stream must look further to keep as many loads in flight.
+_AHEAD_DOWN, _AHEAD_DOWN_ALONE, _AHEAD_ACROSS = 1024, 4096, 384
+# Each row is a stream of its own. Four spend too long on moving sums, and 16 overrun the cache.
+_ROWS_AT_ONCE = 8
+
+
+class Block(NamedTuple):
+    """A range of rows. `views` holds the three inputs and then their three side arrays."""
+
+    views: Any
+    start: Any
+    stop: Any
+
+
+def inputs_of(variant: Variant, block: Block) -> list[Input]:
+    """The target, the predictions and any weights."""
+    encodings = (variant.true, variant.pred, variant.weight)
+    return [
+        Input(encoding, values, side)
+        for encoding, values, side in zip(encodings, block.views[:3], block.views[3:], strict=True)
+        if encoding is not None
+    ]
+
+
+def as_rows(vectors: Sequence[Wide]) -> Rows:
+    true, pred, *weight = vectors
+    return Rows(true, pred, weight[0].high if weight else None)
+
+
+@simd.traced
+def sweep(variant: Variant, panel: Panel, block: Block, first: Value, stop: Value) -> None:
+    """Take the block's sums for the groups from `first` to `stop`."""
+    part: Part = "model" if variant.shared else "both"
+    if variant.shared:
+        _share_target(variant, panel, block, first, stop)
+    for index in loop(first, stop):
+        for name in sum_names(variant, part):
+            Group(variant, panel, index)[name] = 0.0
+    (_sweep_across if variant.across else _sweep_down)(variant, panel, block, first, stop, part)
+
+
+def _share_target(variant: Variant, panel: Panel, block: Block, first: Value, stop: Value) -> None:
+    """Sum the target once, and give its sums and their shift to every group."""
+    shifts = Group(variant, panel, first, lane=0).shifts()
+    walker = variant
+    if variant.across:
+        # The steps are those between cells, but the target is summed down its rows.
+        walker = variant._replace(
+            true=variant.true._replace(step=None, mask_step=None),
+            weight=variant.weight and variant.weight._replace(step=None, mask_step=None),
+        )
+    (totals,) = _sum_down(walker, panel, block, panel.first_cell, [shifts], "target")
+    for index in loop(first, stop):
+        group = Group(variant, panel, index)
+        group.set_wide("true_shift", shifts["true"])
+        for name, total in totals.items():
+            group[name] = total
+
+
+def _from_memory(inputs: list[Input], part: Part) -> list[Input]:
+    """The inputs worth prefetching. A shared target is small, and stays in the cache."""
+    return {"target": [], "model": inputs[1:2], "both": inputs}[part]
+
+
+def _sweep_down(
+    variant: Variant, panel: Panel, block: Block, first: Value, stop: Value, part: Part
+) -> None:
+    at_once = variant.cells_at_once
+    for index in loop(first, stop):
+        group = Group(variant, panel, index)
+        for lane in loop(0, group.cell_count, at_once):
+            cells = [Group(variant, panel, index, lane + each) for each in range(at_once)]
+            shifts = [cell.shifts() for cell in cells]
+            totals = _sum_down(variant, panel, block, group.first_cell + lane, shifts, part)
+            for cell, sums in zip(cells, totals, strict=True):
+                for name, total in sums.items():
+                    cell[name] = total
+
+
+def _sum_down(
+    variant: Variant,
+    panel: Panel,
+    block: Block,
+    first_cell: Value,
+    shifts: Sequence[dict[str, Wide]],
+    part: Part,
+) -> list[dict[str, Value]]:
+    """The sums of one cell for each of `shifts`, with consecutive rows in the lanes."""
+    inputs, lanes = inputs_of(variant, block), variant.lanes
+    starts = [
+        Position(panel.outer, simd.minimum(first_cell + each, panel.stop_cell - 1), block.start)
+        for each in range(len(shifts))
+    ]
+    zero = simd.constant(0.0, lanes)
+    sums = [{name: Variable(zero) for name in sum_names(variant, part)} for _ in starts]
+
+    def add(read: Callable[[Input, Position], Wide], in_range: Value | None = None) -> None:
+        # Cells summed together share their target and weights.
+        true, *weight = (read(each, starts[0]) for each in inputs[::2])
+        for start, cell_sums, cell_shifts in zip(starts, sums, shifts, strict=True):
+            rows = as_rows([true, read(inputs[1], start), *weight])
+            add_rows(variant, cell_sums, cell_shifts, rows, in_range)
+
+    length = block.stop - block.start
+    whole = length & -lanes
+    streams = [(each, start) for each in _from_memory(inputs, part) for start in starts]
+    ahead = _AHEAD_DOWN_ALONE if len(streams) == 1 else _AHEAD_DOWN
+    prefetchers = [_prefetcher(variant, panel, *stream, length, ahead) for stream in streams]
+    for row in loop(0, whole, lanes):
+        for prefetch in prefetchers:
+            prefetch(row)
+        add(lambda source, start, row=row: source.read(start, ROW, lanes, row))  # type: ignore[misc]
+    with when(whole < length):
+        rest = [simd.minimum(block.start + whole + lane, block.stop - 1) for lane in range(lanes)]
+        add(
+            lambda source, start: source.gather([start._replace(row=row) for row in rest]),
+            in_range=simd.lane_numbers(lanes) < length - whole,
+        )
+    return [
+        {name: simd.fold(total.get(), combiner(name)) for name, total in cell_sums.items()}
+        for cell_sums in sums
+    ]
+
+
+def _prefetcher(
+    variant: Variant, panel: Panel, source: Input, start: Position, length: Value, ahead: int
+) -> Callable[[Value], None]:
+    """Prefetch `ahead` bytes beyond a row of one cell's block, in the order they will be read."""
+    cells = panel.stop_cell - panel.first_cell
+    size, strides = source.encoding.size, source.values.strides
+    rows_ahead = simd.minimum(length, ahead // size)
+    turning_row = length - rows_ahead
+    before = source.address(start) + rows_ahead * strides[ROW]
+    if source.encoding.step == 1:
+        step: Value | int = size
+        next_cell = simd.minimum(start.cell + variant.cells_at_once, panel.stop_cell - 1)
+        after = source.address(start._replace(cell=next_cell)) - turning_row * size
+        after = where(cells > 1, after, before)
+    else:
+        # Interleaved cells all read the same lines, so each fetches a share of the next block.
+        interleaved = (cells > 1) & (strides[CELL] > 0) & (strides[CELL] < strides[ROW])
+        step = where(interleaved, strides[ROW] // cells, strides[ROW])
+        next_block = source.address(Position(start.outer, panel.first_cell, start.row + length))
+        share = next_block + (start.cell - panel.first_cell) * length * step
+        before = after = where(interleaved, share, before)
+
+    def prefetch(row: Value) -> None:
+        for line in range(0, variant.lanes * size, _CACHE_LINE):
+            simd.prefetch(where(row < turning_row, before, after) + row * step + line)
+
+    return prefetch
+
+
+def _sweep_across(
+    variant: Variant, panel: Panel, block: Block, first: Value, stop: Value, part: Part
+) -> None:
+    """With neighbouring cells in the lanes, a few rows at a time cross the whole panel."""
+    inputs, lanes = inputs_of(variant, block), variant.lanes
+    streams = [each for each in _from_memory(inputs, part) if each.encoding.step != 0]
+
+    def add(start: Value, row_count: int) -> None:
+        def read(source: Input, cell: Value, row: int) -> Wide:
+            return source.read(Position(panel.outer, cell, start), CELL, lanes, row)
+
+        # What all cells share is read once, outside the loop over them.
+        shared = {
+            (which, row): read(inputs[which], panel.first_cell, row)
+            for which in range(0, len(inputs), 2)
+            for row in range(row_count)
+            if variant.shared
+        }
+        common = {"true": Group(variant, panel, first).shifts()["true"]} if variant.shared else {}
+        for index in loop(first, stop):
+            group = Group(variant, panel, index)
+            sums = {name: Variable(group[name]) for name in sum_names(variant, part)}
+            shifts, cell = group.shifts() | common, group.first_cell
+            upcoming = [_ahead_across(panel, each, cell, start, row_count) for each in streams]
+            for row in range(row_count):
+                for source, address in zip(streams, upcoming, strict=True):
+                    simd.prefetch(address + row * source.values.strides[ROW])
+                vectors = [
+                    shared.get((which, row)) or read(source, cell, row)
+                    for which, source in enumerate(inputs)
+                ]
+                add_rows(variant, sums, shifts, as_rows(vectors))
+            for name, total in sums.items():
+                group[name] = total.get()
+
+    whole = block.stop - ((block.stop - block.start) & (_ROWS_AT_ONCE - 1))
+    for start in loop(block.start, whole, _ROWS_AT_ONCE):
+        add(start, _ROWS_AT_ONCE)
+    for start in loop(whole, block.stop):
+        add(start, 1)
+
+
+def _ahead_across(panel: Panel, source: Input, cell: Value, row: Value, row_count: int) -> Value:
+    """The address some way to the right, which wraps from the panel's edge to the next rows."""
+    cell += _AHEAD_ACROSS // source.encoding.size
+    wraps = cell >= panel.stop_cell
+    cell = where(wraps, cell - (panel.stop_cell - panel.first_cell), cell)
+    ahead = Position(panel.outer, cell, where(wraps, row + row_count, row))
+    return source.address(ahead)

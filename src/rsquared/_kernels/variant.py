@@ -1,0 +1,128 @@
+"""What one compiled kernel is specialised for, and the block sizes that follow from it.
+
+A kernel sees every array as `(outer, cell, row)`. One of `outer` and `cell` runs over models and
+the other over outputs; each pair of them has its own state.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from .compiling import has_feature
+
+# NumPy has no dtype for these two, so arrays of them carry a record dtype as a tag.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+DOUBLE_DOUBLE = np.dtype([("high", np.float64), ("low", np.float64)])
+_TAGGED_KINDS: dict[object, str] = {BFLOAT16: "bfloat16", DOUBLE_DOUBLE: "double-double"}
+
+# Distances between lanes, in items, that whole-vector loads and shuffles cover. Any other is
+# called None, and its lanes are loaded one by one.
+VECTOR_STEPS = range(-1, 5)
+
+# No lane adds more terms than this before its sum joins the state. With `CANCELLATION_LIMIT`
+# it bounds the error of a sum of squares: 3 × 8 × 256 × 2⁻⁵³ < 7e-13.
+TERMS_PER_LANE = 512
+CANCELLATION_LIMIT = 8
+
+ACROSS_MIN_CELLS = 8
+ACROSS_PANEL_CELLS = 4096  # Wide, because each row of a panel is one run of memory.
+DOWN_PANEL_CELLS = 64  # Enough that summing a shared target once per panel costs little.
+
+
+class Encoding(NamedTuple):
+    """How one input array is stored."""
+
+    kind: str  # NumPy's "f", "i", "u" or "b"; "bfloat16"; or "double-double"
+    size: int
+    swapped: bool
+    step: int | None  # one of VECTOR_STEPS, or None
+    masked: bool = False  # the side array holds a true byte for each missing value
+    mask_step: int | None = None
+    scattered: bool = False  # the side array holds a byte offset for each (outer, cell)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether a value may hold more digits than float64 does."""
+        return self.size >= 8 and self.kind != "f"
+
+
+class Variant(NamedTuple):
+    true: Encoding
+    pred: Encoding
+    weight: Encoding | None
+    full: bool  # every moment, or just those of R²
+    omit: bool  # drop pairs with a missing value
+    across: bool  # lanes are neighbouring cells of one row, or else rows of one cell
+    shared: bool  # all cells have the same target and weights, so these are summed once
+
+    @property
+    def drops_rows(self) -> bool:
+        return self.omit or self.weight is not None
+
+    def may_underflow(self, side: Encoding) -> bool:
+        """Products of narrower floats and of integers stay far inside float64's range."""
+        return any(
+            each and each.size >= 8 and each.kind not in "iu" for each in (side, self.weight)
+        )
+
+    @property
+    def lanes(self) -> int:
+        """Values in one step: enough to hide an addition's latency, few enough not to spill."""
+        register = register_lanes()
+        if self.across:
+            return register if self.full else ACROSS_MIN_CELLS
+        return register if self.full or self.drops_rows else 2 * register
+
+    @property
+    def cells_at_once(self) -> int:
+        """Cells summed down their rows in one loop. Four streams read faster than one."""
+        return 4 if self.shared and not self.full else 1
+
+    @property
+    def group_cells(self) -> int:
+        """Cells whose states are merged as one vector."""
+        return self.lanes if self.across else 4
+
+    @property
+    def panel_cells(self) -> int:
+        """Cells that go through all their rows together."""
+        return ACROSS_PANEL_CELLS if self.across else DOWN_PANEL_CELLS
+
+    @property
+    def block_rows(self) -> int:
+        return TERMS_PER_LANE * (1 if self.across else self.lanes)
+
+
+def register_lanes() -> int:
+    return 8 if has_feature("avx512f") else 4
+
+
+def is_readable(dtype: np.dtype[np.generic]) -> bool:
+    """Whether kernels decode this dtype in place."""
+    return dtype.char in "dfe?bBhHiIlLqQ" or dtype is BFLOAT16 or dtype is DOUBLE_DOUBLE
+
+
+@functools.lru_cache(maxsize=256)
+def encoding_of(
+    dtype: np.dtype[np.generic],
+    stride: int,
+    mask_stride: int | None = None,
+    scattered: bool = False,
+) -> Encoding:
+    """The encoding of an array whose lanes are `stride` bytes apart, as are its mask's."""
+
+    def step(stride: int | None, size: int) -> int | None:
+        if stride is None or stride % size or stride // size not in VECTOR_STEPS:
+            return None
+        return stride // size
+
+    return Encoding(
+        kind=dtype.kind if dtype.names is None else _TAGGED_KINDS[dtype],
+        size=dtype.itemsize,
+        swapped=not dtype.isnative,
+        step=step(stride, dtype.itemsize),
+        masked=mask_stride is not None,
+        mask_step=step(mask_stride, 1),
+        scattered=scattered,
+    )
