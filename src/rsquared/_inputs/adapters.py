@@ -129,7 +129,7 @@ def _from_pandas_array(array: Any, name: str) -> Source:
         return _from_arrow(getattr(array, "array", array).__arrow_array__(), name)
 
     def fetch(index: Index) -> Block:
-        (rows,) = index
+        rows = index[0]
         part = array[rows]
         plain = getattr(dtype, "numpy_dtype", None)
         if plain is None or not is_readable(plain):

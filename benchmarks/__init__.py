@@ -1,0 +1,1 @@
+"""One table of jobs, timed against peers by `python -m benchmarks`, over time by asv."""
