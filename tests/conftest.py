@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import rsquared as rs
+
+# A first call compiles, so no deadline.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "deep", settings.get_profile("seeded"), derandomize=False, max_examples=3000
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def reference_data():
+    folder = os.environ.get("RSQUARED_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("RSQUARED_REFERENCE_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def default_threads():
+    yield
+    rs.set_num_threads(None)
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    """Make a few thousand values take the path of billions: many tiles, threads and merges."""
+    from rsquared._engine import driver, tiles
+
+    for name in ("SMALLEST_TILE", "_LARGEST_TILE", "_CONVERTED_TILE"):
+        monkeypatch.setattr(tiles, name, 512)
+    monkeypatch.setattr(tiles, "_ACROSS_ROWS", 16)
+    monkeypatch.setattr(driver, "_LONGEST_VECTOR", 0)
+    rs.set_num_threads(3)

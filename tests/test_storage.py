@@ -1,0 +1,132 @@
+"""The stored form. `build` follows docs/stored-format.md, and shares no code with the library."""
+
+import json
+import pickle
+import struct
+import zlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rsquared as rs
+
+from .helpers import P, Y, accumulated, assert_same
+from .oracle import assert_scores, exact
+
+ABSENT = {"length": 1, "present": False, "names": None}
+HEADER = {"model_axis": None, "nan_policy": "raise", "axes": [ABSENT, ABSENT]}
+FIELDS = [4, 4, 2.5, 5, 1, 1, 1, 2.75, 8.75, 6.5]  # of Y against P
+
+
+def build(header=HEADER, fields=FIELDS, version=1):
+    text = (
+        header if isinstance(header, bytes) else json.dumps(header, separators=(",", ":")).encode()
+    )
+    body = b"".join(struct.pack("<dd", field, 0) for field in fields)
+    data = b"RSQUARED" + struct.pack("<IQQ", version, len(text), len(body)) + text + body
+    return data + struct.pack("<I", zlib.crc32(data))
+
+
+def test_version_1_is_read_and_written_as_documented():
+    assert_scores(rs.Accumulator.from_bytes(build()).result(), exact(Y, P))
+    assert accumulated(Y, P).to_bytes() == build()
+
+
+def test_a_pickle_names_only_the_public_class():
+    assert b"rsquared._" not in pickle.dumps(accumulated(Y, P))
+
+
+@pytest.mark.parametrize(
+    "reload",
+    [
+        lambda each: rs.Accumulator.from_bytes(memoryview(each.to_bytes())),
+        lambda each: pickle.loads(pickle.dumps(each)),
+    ],
+)
+def test_round_trip_and_go_on(rng, reload):
+    names = ["é\ud800", np.int64(7), 2.5, None, ("a", (1, True))]
+    true = pd.DataFrame(rng.normal(1e14, 1, (50, 2)), columns=["u", "v"])
+    pred = {name: true + rng.normal(size=(50, 2)) for name in names}
+    original = accumulated(true, pred, rng.random(50), model_axis=1, nan_policy="omit")
+    loaded = reload(original)
+    assert (loaded.model_axis, loaded.nan_policy) == (1, "omit")
+    assert (loaded.result().models, loaded.result().outputs) == (names, ["u", "v"])
+    for each in (original, loaded):
+        each.update(true, pred)
+    assert_same(loaded.result(), original.result(), tolerance=0)
+    assert reload(rs.Accumulator(0)).to_bytes() == rs.Accumulator(0).to_bytes()
+
+
+@given(st.lists(st.tuples(st.floats(), st.floats(), st.floats(0, 1e100))), st.integers(0, 9))
+def test_whatever_an_accumulator_holds_loads_again(rows, cut):
+    columns = np.array(rows).reshape(-1, 3).T
+    for nan_policy in ("omit", "propagate"):
+        accumulator = rs.Accumulator(nan_policy=nan_policy)
+        for batch in np.split(columns, [cut], axis=1):
+            try:
+                accumulator.update(*batch.copy())
+            except ValueError:
+                continue
+        assert (
+            rs.Accumulator.from_bytes(accumulator.to_bytes()).to_bytes() == accumulator.to_bytes()
+        )
+
+
+def test_a_name_that_cannot_be_stored():
+    with pytest.raises(TypeError, match="cannot store the name frozenset"):
+        accumulated(Y, {frozenset("a"): P}).to_bytes()
+
+
+def test_every_cut_is_refused():
+    data = build()
+    for length in range(len(data)):
+        with pytest.raises(ValueError, match="cut short"):
+            rs.Accumulator.from_bytes(data[:length])
+
+
+def test_every_flipped_bit_is_refused():
+    for bit in range(8 * len(build())):
+        data = bytearray(build())
+        data[bit // 8] ^= 1 << bit % 8
+        with pytest.raises(ValueError, match="damaged"):
+            rs.Accumulator.from_bytes(data)
+
+
+def with_models(**changes):
+    return build(HEADER | {"axes": [ABSENT | {"present": True} | changes, ABSENT]})
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (build(version=2), "format version 2, newer than version 1"),
+        (build(version=0), "no format version 0"),
+        (pickle.dumps(print), "not a stored rsquared accumulator"),
+        (build() + b"\n", "other bytes follow"),
+        (build(b"[" * 10**5), "header is unreadable"),
+        (build(b"\xff"), "header is unreadable"),
+        (build(HEADER | {"nan_policy": ["omit"]}), "nan_policy"),
+        (build(HEADER | {"model_axis": "0"}), "model_axis"),
+        (build(HEADER | {"axes": None}), "axes"),
+        (with_models(length=10**18), "do not fit"),
+        (with_models(length=-1), "axes"),
+        (with_models(names=["a", "b"]), "axes"),
+        (with_models(names=[{}]), "names"),
+        (build(fields=[-4, *FIELDS[1:]]), "no data could give"),
+        (build(fields=[0, *FIELDS[1:]]), "no data could give"),
+        (build(fields=[*FIELDS[:3], -5, *FIELDS[4:]]), "no data could give"),
+        (build(fields=[*FIELDS[:9], np.nan]), "no data could give"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_hostile_bytes_are_refused_by_name(data, message):
+    with pytest.raises(ValueError, match=message):
+        rs.Accumulator.from_bytes(data)
+
+
+def test_text_is_not_bytes():
+    with pytest.raises(TypeError, match="not str"):
+        rs.Accumulator.from_bytes("state.bin")
