@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._engine.driver import accumulate, add_vectors
+from .._engine.driver import accumulate
+from .._engine.vectors import add_vectors
 from .._inputs.faults import checked_nan_policy
 from .._inputs.job import ONE_NUMBER, checked_model_axis, prepare
 from .._kernels.state import word_count

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._engine.driver import accumulate, add_vectors
+from .._engine.driver import accumulate
+from .._engine.vectors import add_vectors
 from .._inputs.blocks import Array
 from .._inputs.faults import NAN_POLICIES, checked_nan_policy
 from .._inputs.job import ONE_NUMBER, Job, prepare
@@ -16,7 +17,7 @@ from .scores import Result, Scores
 
 NanPolicy = Literal["raise", "omit", "propagate"]
 
-_LEAN_WORDS, _FULL_WORDS = word_count(full=False), word_count(full=True)
+_EMPTY_LEAN, _EMPTY_FULL = (np.zeros((word_count(full), 1, 1)) for full in (False, True))
 _SSE, _SST = WORD["squared_error"], WORD["true_squares"]
 
 
@@ -45,7 +46,7 @@ def score(
         TypeError: An input does not hold real numbers.
     """
     omit = checked_nan_policy(nan_policy) == "omit"
-    states = np.zeros((_FULL_WORDS, 1, 1))
+    states = _EMPTY_FULL.copy()
     if model_axis is None and add_vectors(states, y_true, y_pred, sample_weight, True, omit):
         return Scores(states, ONE_NUMBER)
     job = prepare(y_true, y_pred, sample_weight, model_axis)
@@ -82,7 +83,7 @@ def r2_score(
         and type(force_finite) is bool
         and nan_policy in NAN_POLICIES
     ):
-        state = np.zeros((_LEAN_WORDS, 1, 1))
+        state = _EMPTY_LEAN.copy()
         if add_vectors(state, y_true, y_pred, sample_weight, False, nan_policy == "omit"):
             sst = state.item(_SST)
             if sst >= SMALLEST_TRUSTED:  # Then there are two rows, and no special case.

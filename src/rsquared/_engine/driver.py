@@ -1,21 +1,20 @@
-"""Accumulate a whole job: choose a kernel for each block, and merge the tiles' states in order."""
+"""Accumulate a whole job: read it block by block, and choose a kernel for each."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .._inputs.blocks import Array
 from .._inputs.faults import resolve_non_finite
-from .._inputs.job import MODEL, ROW, Job, Operand
+from .._inputs.job import MODEL, OUTPUT, ROW, Job, Operand
 from .._inputs.sources import Index
 from .._kernels.accumulate import accumulate_kernel
-from .._kernels.combine import combine_kernel
 from .._kernels.state import word_count
-from .._kernels.variant import ACROSS_MIN_CELLS, Encoding, Variant, encoding_of, is_readable
-from . import pool
-from .tiles import SMALLEST_TILE, Tiling
+from .._kernels.variant import ACROSS_MIN_CELLS, Encoding, Variant, encoding_of
+from .tiles import choose_cell_axis, tiles
+from .units import add_block
 
 # With fewer models than this, summing the target on its own costs more than it saves.
 _SHARING_MODELS = 4
@@ -23,74 +22,49 @@ _SHARING_MODELS = 4
 
 def accumulate(job: Job, *, full: bool, nan_policy: str) -> Array:
     """The states of a job, shaped `(words, models, outputs)`."""
-    run = _Accumulation(job, full, omit=nan_policy == "omit")
-    if run.tiling.count == 1:
-        run.add_tile(0)
-    else:
-        serial = any(each.source.serial for each in job.operands)
-        pool.run_in_order(run.add_tile, run.tiling.count, 1 if serial else pool.get_num_threads())
-    states = run.states.transpose(0, 2, 1) if run.tiling.cell_axis == MODEL else run.states
-    if not run.finite:
-        resolve_non_finite(states, job.layout, nan_policy, job)
-    return states
+    cell_axis, prefer_across = choose_cell_axis(job)
+    outer_axis = MODEL + OUTPUT - cell_axis
+    readers = [_Reader(each, (outer_axis, cell_axis, ROW)) for each in job.operands]
+    states = np.zeros((word_count(full), job.shape[outer_axis], job.shape[cell_axis]))
+    omit = nan_policy == "omit"
 
-
-class _Accumulation:
-    def __init__(self, job: Job, full: bool, *, omit: bool) -> None:
-        self.tiling = tiling = Tiling(job)
-        self._full, self._omit = full, omit
-        self._outer_axis, self._cell_axis = tiling.outer_axis, tiling.cell_axis
-        self._readers = [
-            _Reader(each, (tiling.outer_axis, tiling.cell_axis, ROW)) for each in job.operands
-        ]
-        self.states = np.zeros(
-            (word_count(full), job.shape[tiling.outer_axis], job.shape[tiling.cell_axis])
-        )
-        self.finite = True
-
-    def add_tile(self, number: int) -> pool.Finish:
-        tile = self.tiling[number]
-        total = self.states[:, tile[self._outer_axis], tile[self._cell_axis]]
-        if tile[ROW].start == 0:
-            self._add(tile, total)
-            return None
-        part = np.zeros(total.shape)
-        self._add(tile, part)
-        return lambda: self._note(combine_kernel(self._full)(total, part))
-
-    def _note(self, finite: int) -> None:
-        if not finite:
-            self.finite = False
-
-    def _add(self, tile: Index, states: Array) -> None:
-        for reader in self._readers:
-            if pieces := reader.split(tile):
-                for piece in pieces:
-                    outer, cell = (
-                        slice(
-                            piece[axis].start - tile[axis].start,
-                            piece[axis].stop - tile[axis].start,
-                        )
-                        for axis in (self._outer_axis, self._cell_axis)
-                    )
-                    self._add(piece, states[:, outer, cell])
-                return
-
-        blocks = [reader.read(tile) for reader in self._readers]
-        cells = states.shape[2]
+    def add(tile: Index) -> bool:
+        blocks = [reader.read(tile) for reader in readers]
+        own_states = states[:, tile[outer_axis], tile[cell_axis]]
+        cells = own_states.shape[2]
         across = (
-            self.tiling.across
+            prefer_across
             and cells >= ACROSS_MIN_CELLS
             and all(offsets is None or offsets.shape[1] == 1 for _, _, offsets in blocks)
         )
-        shared = self._cell_axis == MODEL and cells >= _SHARING_MODELS and not self._omit
+        shared = cell_axis == MODEL and cells >= _SHARING_MODELS and not omit
         encodings: list[Any] = [None, None, None]
         arrays: list[Array | None] = [None] * 6
         for position, (values, mask, offsets) in enumerate(blocks):
             encodings[position] = _encoding(values, mask, offsets, 1 if across else 2)
             arrays[position], arrays[position + 3] = values, offsets if mask is None else mask
-        variant = Variant._make((*encodings, self._full, self._omit, across, shared))
-        self._note(accumulate_kernel(variant)(states, *arrays))
+        kernel = accumulate_kernel(Variant._make((*encodings, full, omit, across, shared)))
+        rows = tile[ROW].stop - tile[ROW].start
+        return add_block(kernel, own_states, rows, arrays, full=full, across=across)
+
+    finite = True
+    for tile in tiles(job, cell_axis, prefer_across):
+        for piece in _single_blocks(readers, tile):
+            finite &= add(piece)
+    result = states.transpose(0, 2, 1) if cell_axis == MODEL else states
+    if not finite:
+        resolve_non_finite(result, job.layout, nan_policy, job)
+    return result
+
+
+def _single_blocks(readers: list["_Reader"], tile: Index) -> Iterator[Index]:
+    """Pieces of a tile, each of which is one block of every input."""
+    for reader in readers:
+        if pieces := reader.split(tile):
+            for piece in pieces:
+                yield from _single_blocks(readers, piece)
+            return
+    yield tile
 
 
 def _encoding(values: Array, mask: Array | None, offsets: Array | None, lane_axis: int) -> Encoding:
@@ -131,46 +105,3 @@ def _reordering(axes: tuple[int, ...], order: tuple[int, ...]) -> tuple[Any, tup
     """An index that appends the absent axes, and the transposition that then gives `order`."""
     absent = tuple(axis for axis in order if axis not in axes)
     return (..., *[None] * len(absent)), tuple(map((axes + absent).index, order))
-
-
-def add_vectors(states: Array, true: Any, pred: Any, weight: Any, full: bool, omit: bool) -> int:
-    """The short way, for hot loops: add small plain vectors to a single state, in place.
-
-    Returns false, leaving `states` in any condition, for other input or if anything is not
-    finite. `accumulate` then does the job or names the fault.
-    """
-    if type(true) is not np.ndarray or type(pred) is not np.ndarray:
-        return False
-    shape = true.shape
-    if shape != pred.shape or true.size >= _LONGEST_VECTOR:
-        return False
-    if weight is None:
-        kernel = _vector_kernel(full, omit, true.dtype, true.strides, pred.dtype, pred.strides)
-    elif type(weight) is np.ndarray and weight.shape == shape:
-        kernel = _vector_kernel(
-            full,
-            omit,
-            true.dtype,
-            true.strides,
-            pred.dtype,
-            pred.strides,
-            weight.dtype,
-            weight.strides,
-        )
-    else:
-        return False
-    return kernel is not None and kernel(states, true, pred, weight, None, None, None)
-
-
-_LONGEST_VECTOR = 2 * SMALLEST_TILE
-
-
-@functools.lru_cache(maxsize=256)
-def _vector_kernel(full: bool, omit: bool, *dtypes_and_strides: Any) -> Callable[..., int] | None:
-    encodings: list[Any] = [None, None, None]
-    pairs = zip(dtypes_and_strides[::2], dtypes_and_strides[1::2], strict=True)
-    for position, (dtype, strides) in enumerate(pairs):
-        if len(strides) != 1 or not is_readable(dtype):
-            return None
-        encodings[position] = encoding_of(dtype, strides[0])
-    return accumulate_kernel(Variant._make((*encodings, full, omit, False, False)))

@@ -1,20 +1,23 @@
-"""Threads for kernels that release the GIL.
+"""The helper threads, and the limit on them.
 
 Numba's own `parallel=True` aborts the process on concurrent calls or after a fork, depending on
-its threading layer. `concurrent.futures` refuses work once the interpreter starts to exit, and
-would make a caller wait for helpers that are busy with other calls.
+its threading layer.
 """
 
 import contextlib
-import itertools
+import ctypes
 import operator
 import os
 import queue
 import threading
-import time
 from collections.abc import Callable
+from typing import Any
 
 import numba
+import numpy as np
+
+from .._kernels.compiling import Kernel
+from .._kernels.team import BOARD_WORDS, follow_kernel, lead_kernel
 
 _limit: int | None = None
 
@@ -45,98 +48,45 @@ def get_num_threads() -> int:
     return max(1, min(cores or 1, int(numba.config.NUMBA_NUM_THREADS)))
 
 
-class _Helpers:
+class _Team:
     """Daemon threads, started on demand and shared by all calls."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._board = np.zeros(BOARD_WORDS, np.int64)
+        # Never freed, because a helper may still be polling it while the interpreter exits.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._board))
+        self._alarms: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._lock = threading.Lock()
-        self._started = 0
+        self._size = 0
 
-    def ask(self, request: Callable[[], None], count: int) -> None:
+    def run(self, kernel: Kernel, threads: int, *arguments: Any) -> int:
+        """Make one kernel call on up to this many threads, the caller's among them."""
+        helpers = threads - 1
+        if helpers < 1:
+            return kernel.call(*arguments)
+        if self._size < helpers:
+            self._grow(helpers, follow_kernel())
+        lead = lead_kernel()
+        for _ in range(helpers - self._alarms.qsize()):
+            self._alarms.put(None)
+        return lead(self._board, kernel.address, helpers, *arguments)
+
+    def _grow(self, size: int, follow: Callable[..., int]) -> None:
+        def serve() -> None:
+            while True:
+                self._alarms.get()
+                follow(self._board)
+
         # If the system refuses another thread, those there are do the work.
         with self._lock, contextlib.suppress(RuntimeError):
-            while self._started < count:
-                threading.Thread(target=self._serve, name="rsquared", daemon=True).start()
-                self._started += 1
-        for _ in range(min(count, self._started)):
-            self._requests.put(request)
-
-    def _serve(self) -> None:
-        while True:
-            self._requests.get()()
+            while self._size < size:
+                threading.Thread(target=serve, name="rsquared", daemon=True).start()
+                self._size += 1
 
 
-_helpers = _Helpers()
+team = _Team()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_helpers.reset)  # A child has none of the threads.
-
-Finish = Callable[[], None] | None
-
-
-class _Run:
-    """The tasks of one call, which the caller and any free helpers claim one by one."""
-
-    def __init__(self, task: Callable[[int], Finish], count: int, threads: int) -> None:
-        self.task: Callable[[int], Finish] | None = task
-        self.errors: list[BaseException] = []
-        self.busy: list[threading.Lock] = []  # one for each helper, held while it works
-        self._count, self._lead = count, 4 * threads
-        self._tickets = itertools.count()
-        self._waiting: dict[int, Finish] = {}
-        self._finished = 0
-        self._lock = threading.Lock()
-
-    def work(self) -> None:
-        while task := self.task:
-            with self._lock:
-                number = next(self._tickets)
-            if number >= self._count:
-                return
-            # Results wait for their turn, so a stalled thread must hold the others back.
-            while number > self._finished + self._lead:
-                if self.task is None:
-                    return
-                time.sleep(1e-4)
-            self._waiting[number] = task(number)
-            with self._lock:
-                while self._finished in self._waiting:
-                    if finish := self._waiting.pop(self._finished):
-                        finish()
-                    self._finished += 1
-
-    def help(self) -> None:
-        with (lock := threading.Lock()):
-            self.busy.append(lock)
-            try:
-                self.work()
-            except BaseException as error:
-                self.errors.append(error)
-                self.task = None
-
-
-def run_in_order(task: Callable[[int], Finish], count: int, threads: int) -> None:
-    """Run `task(0)` to `task(count - 1)` in parallel, and what each returns strictly in order.
-
-    Ctrl-C or an error in any thread stops all of them after their current task.
-    """
-    threads = min(threads, count)
-    run = _Run(task, count, threads)
-    try:
-        _helpers.ask(run.help, threads - 1)
-        run.work()
-        _wait_for_helpers(run)
-    finally:
-        run.task = None  # Also lets go of the input, as a request may stay queued for a while.
-        _wait_for_helpers(run)
-    if run.errors:
-        raise run.errors[0]
-
-
-def _wait_for_helpers(run: _Run) -> None:
-    for lock in run.busy:
-        with lock:
-            pass
+    os.register_at_fork(after_in_child=team.reset)  # A child has none of the threads.

@@ -1,100 +1,81 @@
-"""Cut a job into tiles. The cuts never depend on the thread count, so neither does a result."""
+"""Cut a job into tiles, which are read and added one after another."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 from .._inputs.job import MODEL, OUTPUT, ROW, Job, Operand
 from .._kernels.variant import ACROSS_MIN_CELLS, ACROSS_PANEL_CELLS, DOWN_PANEL_CELLS
 
-# Below twice this many values, waking a second thread costs more than it saves.
-SMALLEST_TILE = 2**18
-# Ctrl-C is noticed between tiles, and a tile of a memory map may come from a slow disk.
-_LARGEST_TILE = 2**21
-_TILES_WANTED = 48
-_CONVERTED_TILE = 2**17
-# Each tile's states are made and merged, which is dear if a tile has many cells and few rows.
-_ACROSS_ROWS = 1024
+# Values in a tile. Each costs 0.1 ms to set up, and sets a floor under the size of its units.
+TILE = 2**27
+# Values in a tile that is copied to be read, unless the chunks of its store are larger.
+_CONVERTED_TILE = 2**18
+# Panels side by side in a tile, where there are that many, for threads to take one each.
+_PANELS = 4
 
 Tile = tuple[slice, slice, slice]  # models, outputs, rows
 
 
-class Tiling:
-    """A sequence of tiles. For any one cell, they come in row order."""
-
-    def __init__(self, job: Job) -> None:
-        self.shape = shape = job.shape
-        pred = job.operands[1]
-        strides = {
-            axis: abs(stride) if shape[axis] > 1 else math.inf
-            for axis, stride in zip(pred.axes, pred.source.strides, strict=True)
-        }
-        # Vectors can run across an axis that is wide enough, and tighter in memory than the rows.
-        wide = [
-            axis
-            for axis in (OUTPUT, MODEL)
-            if shape[axis] >= ACROSS_MIN_CELLS and 0 < strides[axis] < strides[ROW]
-        ]
-        self.across = bool(wide)
-        self.cell_axis = min(wide, key=strides.__getitem__) if wide else MODEL
-        if not wide and shape[OUTPUT] > 1 and (shape[MODEL] < 4 or strides[OUTPUT] < strides[ROW]):
-            self.cell_axis = OUTPUT  # Interleaved outputs are then read while still in the cache.
-        self.outer_axis = MODEL + OUTPUT - self.cell_axis
-
-        chunked = [each for each in (pred, *job.operands[::2]) if each.source.chunks]
-        if not chunked and math.prod(shape) < 2 * SMALLEST_TILE:
-            self._edges: list[Sequence[int]] = [(0, length) for length in shape]
-        else:
-            self._edges = self._cut(job, chunked)
-        # Rows change fastest, which reads a file in order, unless the target is dear to reread.
-        rereads = any(each.source.serial for each in job.operands[::2])
-        self._order = (OUTPUT, MODEL, ROW) if rereads else (ROW, OUTPUT, MODEL)
-        self.count = math.prod(len(edges) - 1 for edges in self._edges) if shape[ROW] else 0
-
-    def __getitem__(self, number: int) -> Tile:
-        spans = [slice(0)] * 3
-        for axis in self._order:
-            edges = self._edges[axis]
-            number, position = divmod(number, len(edges) - 1)
-            spans[axis] = slice(edges[position], edges[position + 1])
-        return spans[MODEL], spans[OUTPUT], spans[ROW]
-
-    def _cut(self, job: Job, chunked: list[Operand]) -> list[Sequence[int]]:
-        shape = self.shape
-        total, rows = math.prod(shape), max(1, shape[ROW])
-        size = min(max(total // _TILES_WANTED, SMALLEST_TILE), _LARGEST_TILE)
-        if chunked:
-            size = _CONVERTED_TILE
-        if self.across:
-            least_rows = 64 if chunked else _ACROSS_ROWS
-            cells = ACROSS_PANEL_CELLS
-        else:
-            least_rows = 1
-            piecewise = any(
-                each.source.piecewise for each in job.operands if self.cell_axis in each.axes
-            )
-            cells = max(size // rows, 1 if piecewise else DOWN_PANEL_CELLS)
-
-        extent = [0, 0, 0]
-        extent[self.cell_axis] = cells = min(cells, shape[self.cell_axis])
-        extent[ROW] = rows = min(rows, max(size // cells, least_rows))
-        extent[self.outer_axis] = min(shape[self.outer_axis], max(1, size // (cells * rows)))
-        if not chunked:
-            return [_even_edges(length, step) for length, step in zip(shape, extent, strict=True)]
-
-        # Whole chunks only, or the store would decode each of them many times.
-        chunk = dict(zip(chunked[0].axes, chunked[0].source.chunks or (), strict=True))
-        unit = [min(chunk.get(axis, 1), max(1, shape[axis])) for axis in range(3)]
-        units = [max(1, length // each) for length, each in zip(extent, unit, strict=True)]
-        while math.prod(units) * math.prod(unit) > 2 * size and max(units) > 1:
-            units[units.index(max(units))] //= 2
-        return [
-            [*range(0, max(1, length), count * each), length]
-            for length, count, each in zip(shape, units, unit, strict=True)
-        ]
+def choose_cell_axis(job: Job) -> tuple[int, bool]:
+    """The axis whose cells a kernel takes together, and whether vectors should run across it."""
+    pred, shape = job.operands[1], job.shape
+    strides = dict(zip(pred.axes, map(abs, pred.source.strides), strict=True))
+    row_stride = strides[ROW] if shape[ROW] > 1 else math.inf
+    tighter = [axis for axis in (OUTPUT, MODEL) if shape[axis] > 1 and strides[axis] < row_stride]
+    if wide := [axis for axis in tighter if shape[axis] >= ACROSS_MIN_CELLS and strides[axis]]:
+        return min(wide, key=strides.__getitem__), True
+    # Interleaved outputs must be read while still in the cache; else models share their target.
+    if OUTPUT in tighter or shape[OUTPUT] > shape[MODEL]:
+        return OUTPUT, False
+    return MODEL, False
 
 
-def _even_edges(length: int, step: int) -> list[int]:
-    """Near-equal parts of about `step`. Inner edges fall on whole vectors where that is close."""
-    parts = max(1, round(length / step))
-    unit = 64 if step >= 1024 else 4 if step >= 16 else 1
-    return [*(length * part // parts // unit * unit for part in range(parts)), length]
+def tiles(job: Job, cell_axis: int, across: bool) -> Iterator[Tile]:
+    """The tiles of a job. Those of any one cell come in row order."""
+    shape = job.shape
+    if shape[ROW] == 0:
+        return
+    chunked = [each for each in (job.operands[1], *job.operands[::2]) if each.source.chunks]
+    if not chunked and math.prod(shape) <= TILE:
+        yield slice(0, shape[MODEL]), slice(0, shape[OUTPUT]), slice(0, shape[ROW])
+        return
+
+    size = _CONVERTED_TILE if chunked else TILE
+    cells = (ACROSS_PANEL_CELLS if across else DOWN_PANEL_CELLS) * (1 if chunked else _PANELS)
+    if any(each.source.piecewise for each in job.operands if cell_axis in each.axes):
+        cells = 1
+    extent = [0, 0, 0]
+    extent[cell_axis] = cells = _even(shape[cell_axis], max(cells, size // shape[ROW]))
+    extent[ROW] = rows = _even(shape[ROW], max(1, size // cells))
+    outer_axis = MODEL + OUTPUT - cell_axis
+    extent[outer_axis] = _even(shape[outer_axis], max(1, size // (cells * rows)))
+    if chunked:
+        extent = _whole_chunks(extent, shape, chunked[0])
+
+    def spans(axis: int) -> Iterator[slice]:
+        for start in range(0, shape[axis], extent[axis]):
+            yield slice(start, min(start + extent[axis], shape[axis]))
+
+    cell_spans = list(itertools.product(spans(MODEL), spans(OUTPUT)))
+    if any(MODEL not in each.axes for each in chunked):
+        # All models meet a piece of the target while it is at hand.
+        yield from ((*cell, row) for row in spans(ROW) for cell in cell_spans)
+    else:
+        # Each model's rows in turn, which reads a file in order.
+        yield from ((*cell, row) for cell in cell_spans for row in spans(ROW))
+
+
+def _even(length: int, step: int) -> int:
+    """A step near `step` that leaves no thin remainder."""
+    return -(-length // max(1, round(length / step)))
+
+
+def _whole_chunks(extent: list[int], shape: tuple[int, ...], operand: Operand) -> list[int]:
+    """The nearest extent of whole chunks; else the store would decode each chunk many times."""
+    chunks = dict(zip(operand.axes, operand.source.chunks or (), strict=True))
+    chunk = [min(chunks.get(axis, 1), length) for axis, length in enumerate(shape)]
+    counts = [-(-length // each) for length, each in zip(extent, chunk, strict=True)]
+    while math.prod(counts) * math.prod(chunk) > 1.5 * _CONVERTED_TILE and max(counts) > 1:
+        counts[counts.index(max(counts))] //= 2
+    return [count * each for count, each in zip(counts, chunk, strict=True)]

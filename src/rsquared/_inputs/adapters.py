@@ -81,7 +81,7 @@ def _from_tensor(tensor: Any, name: str) -> Source:
 
 
 def _from_store(store: Any, name: str, chunks: Any = None) -> Source:
-    """HDF5, Zarr and the like. Not all are thread-safe, so only the caller's thread reads."""
+    """HDF5, Zarr and the like."""
     if chunks := chunks or getattr(store, "chunks", None):
         chunks = tuple(max(1, max(each) if isinstance(each, tuple) else each) for each in chunks)
     shape = tuple(store.shape or ())
@@ -95,7 +95,7 @@ def _from_store(store: Any, name: str, chunks: Any = None) -> Source:
             raise ValueError(f"{name} gave shape {array.shape} for a slice of shape {expected}")
         return as_block(array, name)
 
-    return Sliced(shape, fetch, chunks=chunks, serial=True)
+    return Sliced(shape, fetch, chunks=chunks)
 
 
 def _from_xarray(data: Any, name: str) -> Source:
@@ -129,8 +129,7 @@ def _from_pandas_array(array: Any, name: str) -> Source:
         return _from_arrow(getattr(array, "array", array).__arrow_array__(), name)
 
     def fetch(index: Index) -> Block:
-        rows = index[0]
-        part = array[rows]
+        part = array[index[0]]
         plain = getattr(dtype, "numpy_dtype", None)
         if plain is None or not is_readable(plain):
             return as_block(part.to_numpy(dtype=object), name)
@@ -142,7 +141,7 @@ def _from_pandas_array(array: Any, name: str) -> Source:
 
 def _from_pandas_frame(frame: Any, name: str) -> Source:
     # Nothing public tells whether `to_numpy` would copy, and `items` takes 14 µs a column.
-    blocks = getattr(getattr(frame, "_mgr", None), "blocks", ())
+    blocks = getattr(getattr(frame, "_mgr", None), "blocks", [])
     if len(blocks) == 1 and isinstance(blocks[0].dtype, np.dtype):
         source = _from_ndarray(frame.to_numpy(), name)
     else:
@@ -259,7 +258,6 @@ def _from_sequence(items: Sequence[Any], name: str) -> Source:
         tuple(shape),
         lambda index: InMemory(convert(index[0])).read((slice(None), *index[1:])),
         chunks=(1, *shape[1:]),
-        serial=True,
     )
 
 

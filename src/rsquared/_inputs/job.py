@@ -136,6 +136,6 @@ def _check_labels(operands: list[Operand]) -> None:
 
 def _reread_cheaply(operand: Operand) -> Operand:
     source = operand.source
-    if MODEL not in operand.axes and isinstance(source, Sliced) and source.serial:
+    if MODEL not in operand.axes and isinstance(source, Sliced):
         return operand._replace(source=source.remembering())
     return operand

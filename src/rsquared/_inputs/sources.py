@@ -25,7 +25,6 @@ class Source(ABC):
     axis_names: tuple[Any, ...] | None = None
     # Set if reading copies: the shape of what the store decodes at once, to be read whole.
     chunks: tuple[int, ...] | None = None
-    serial = False  # only the calling thread may read it
     piecewise = False  # neighbouring columns cannot be read as one block
 
     def split(self, index: Index) -> list[Index] | None:
@@ -58,9 +57,8 @@ class Sliced(Source):
         fetch: Callable[[Index], Block],
         *,
         chunks: tuple[int, ...] | None = None,
-        serial: bool = False,
     ) -> None:
-        self.shape, self.serial, self._fetch = shape, serial, fetch
+        self.shape, self._fetch = shape, fetch
         self.strides = tuple(range(len(shape), 0, -1))
         self.chunks = chunks or (1,) * len(shape)
 
@@ -80,7 +78,7 @@ class Sliced(Source):
             whole, source = kept[0]
             return source.read(tuple(map(_within, index, (part.start for part in whole))))
 
-        return Sliced(self.shape, fetch, chunks=self.chunks, serial=True)
+        return Sliced(self.shape, fetch, chunks=self.chunks)
 
 
 class Joined(Source):
@@ -123,7 +121,6 @@ class Stacked(Source):
         self.shape = _insert(parts[0].shape, axis, len(parts))
         self.strides = _insert(parts[0].strides, axis, _FAR_APART)
         self.chunks = _insert(max(chunked, key=np.prod), axis, 1) if chunked else None
-        self.serial = any(source.serial for source in sources)
         self.piecewise = 2 * len(firsts) > len(parts)
 
     def simplest(self) -> Source:
@@ -164,7 +161,7 @@ class OnlyColumn(Source):
     """A source shaped `(n, 1)`, as `(n,)`."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self.serial = source, source.serial
+        self._source = source
         self.shape, self.strides = source.shape[:1], source.strides[:1]
         self.chunks = source.chunks and source.chunks[:1]
 

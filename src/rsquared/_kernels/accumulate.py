@@ -1,11 +1,10 @@
 """The kernel that adds rows to states: shift, sweep and settle, one block at a time."""
 
 import functools
-from collections.abc import Callable
 
-from . import simd
+from . import simd, system
 from .arguments import View
-from .compiling import compile_kernel
+from .compiling import Kernel, compile_kernel
 from .panel import Group, Panel, slot_names
 from .reading import Position
 from .simd import INDEX, Value, Variable, loop, when
@@ -13,25 +12,34 @@ from .state import choose, merge
 from .stored import StoredStates
 from .sums import block_state, cancels, counted, sides, sum_names
 from .sweep import Block, as_rows, inputs_of, sweep
-from .variant import Variant
+from .variant import ACROSS_MIN_CELLS, Variant
 
 # A new shift gains at least 13 digits, so this many cross the whole range of float64.
 _MAX_ATTEMPTS = 48
+# Python sees Ctrl-C only between calls, and a memory map may lie on a slow disk.
+_CALL_MICROSECONDS = 100_000
 
 
 @functools.cache
-def accumulate_kernel(variant: Variant) -> Callable[..., int]:
-    """`kernel(states, true, pred, weight, true_side, pred_side, weight_side)`.
+def accumulate_kernel(variant: Variant) -> Kernel:
+    """`kernel(plan, states, true, pred, weight, true_side, pred_side, weight_side)`.
 
-    It adds the rows to `states`, shaped `(words, outer, cell)` with adjacent cells, and returns
-    whether all states are still finite. Inputs are shaped `(outer, cell, row)` or broadcast to
-    that, and are None where the variant has no use for them. Nothing is checked here.
+    It adds rows to `states`, shaped `(words, outer, cell)` with adjacent cells. It returns 1 if
+    the states it changed are finite, 0 if not, and -1 if it lacked the memory to start. Inputs
+    are shaped `(outer, cell, row)` or broadcast to that, and are None where the variant has no
+    use for them. Nothing is checked here.
+
+    With a `plan`, many threads may make the same call. It is four integers: the next unit of work
+    (0 at first), the rows in a segment, the cells in a panel, and the units to take at a time.
+    `states` then has one `(outer, cell)` set for each segment, joined along `outer`. A call
+    returns after 0.1 s, so repeat it until the plan's next unit is past the last.
     """
     return compile_kernel(_accumulate, variant)
 
 
 def _accumulate(
     variant: Variant,
+    plan: View,
     states: View,
     true: View,
     pred: View,
@@ -41,50 +49,89 @@ def _accumulate(
     weight_side: View,
 ) -> int:
     views = (true, pred, weight, true_side, pred_side, weight_side)
-    _, outers, cells = states.shape
+    _, state_sets, cells = states.shape
     rows = pred.shape[2]
-    memory = _allocate(variant, cells)
+    segment_rows, panel_cells, at_a_time = rows, _panel_cells(variant), 0
+    outers = state_sets
+    if plan.address:
+        segment_rows, panel_cells, at_a_time = _word(plan, 1), _word(plan, 2), _word(plan, 3)
+        outers //= (rows + segment_rows - 1) // segment_rows
+    panels = _at_least_one(cells // panel_cells)
+
+    memory = _allocate(variant, cells // panels)
     if memory == 0:
-        raise MemoryError
-    finite = 1
-    for outer in range(outers):
-        first_cell = 0
-        while first_cell < cells:
-            panel = Panel(
-                (memory + 63) & -64, outer, first_cell, _end_of_panel(variant, first_cell, cells)
-            )
-            groups = _load_states(variant, panel, states)
-            for start in range(0, rows, _block_rows(variant)):
-                block = Block(views, start, _end_of_block(variant, start, rows))
-                _choose_shifts(variant, panel, block, groups)
-                # Sweep every group at first; after that, only one that failed to settle.
-                settled, stop, attempts = 0, groups, 0
-                while settled < groups:
-                    sweep(variant, panel, block, settled, stop)
-                    attempts += 1
-                    while settled < groups and _settle(variant, panel, block, settled, attempts):
-                        settled, attempts = settled + 1, 0
-                    stop = settled + 1
-            finite &= _store_states(variant, panel, states, groups)
-            first_cell = panel.stop_cell
+        return -1
+    began = _microseconds() if plan.address else 0
+    finite, unit = 1, _claim(plan, at_a_time)
+    while unit < state_sets * panels:
+        state_set, number = unit // panels, unit % panels
+        first_cell, stop_cell = _edge(number, panels, cells), _edge(number + 1, panels, cells)
+        panel = Panel((memory + 63) & -64, state_set % outers, first_cell, stop_cell)
+        first_row = state_set // outers * segment_rows
+        stop_row = _smaller(first_row + segment_rows, rows)
+
+        groups = _load_states(variant, panel, states, state_set)
+        for start in range(first_row, stop_row, _block_rows(variant)):
+            block = Block(views, start, _smaller(start + _block_rows(variant), stop_row))
+            _choose_shifts(variant, panel, block, groups)
+            # Sweep every group at first; after that, only one that failed to settle.
+            settled, stop, attempts = 0, groups, 0
+            while settled < groups:
+                sweep(variant, panel, block, settled, stop)
+                attempts += 1
+                while settled < groups and _settle(variant, panel, block, settled, attempts):
+                    settled, attempts = settled + 1, 0
+                stop = settled + 1
+        finite &= _store_states(variant, panel, states, state_set, groups)
+
+        unit += 1
+        if plan.address and unit % at_a_time == 0:
+            if not 0 <= _microseconds() - began < _CALL_MICROSECONDS:
+                break
+            unit = _claim(plan, at_a_time)
     _free(memory)
     return finite
 
 
-@simd.traced
-def _allocate(variant: Variant, cells: Value) -> Value:
-    padded = simd.minimum(cells, variant.panel_cells) + 2 * variant.group_cells
-    return simd.allocate(padded * (8 * len(slot_names(variant))) + 64)
-
-
-_free = simd.traced(simd.free)
+_smaller = simd.traced(simd.minimum)
+_free = simd.traced(system.free)
+_microseconds = simd.traced(system.microseconds)
 
 
 @simd.traced
-def _end_of_panel(variant: Variant, first_cell: Value, cells: Value) -> Value:
-    """The last panel takes in a remainder too narrow to fill a group."""
-    stop = first_cell + variant.panel_cells
-    return simd.where(stop + variant.group_cells > cells, cells, stop)
+def _at_least_one(count: Value) -> Value:
+    return simd.maximum(count, 1)
+
+
+@simd.traced
+def _word(plan: View, position: Value) -> Value:
+    return simd.load(plan.address + 8 * position, INDEX)
+
+
+@simd.traced
+def _claim(plan: View, count: Value) -> Value:
+    """The first of `count` units that no other thread will take."""
+    unit = Variable(simd.constant(0, element=INDEX))
+    with when(plan.address.differs(0)):
+        unit.set(system.atomic("add", plan.address, count))
+    return unit.get()
+
+
+@simd.traced
+def _allocate(variant: Variant, panel_cells: Value) -> Value:
+    """Room for the widest panel, for its last group's spare lanes, and for alignment."""
+    return system.allocate((panel_cells + 4 * ACROSS_MIN_CELLS) * (8 * len(slot_names(variant))))
+
+
+@simd.traced
+def _edge(number: Value, panels: Value, cells: Value) -> Value:
+    """Where a panel starts. Panels are near-equal, and all but the last are whole groups."""
+    return simd.where(number < panels, (number * cells // panels) & -ACROSS_MIN_CELLS, cells)
+
+
+@simd.traced
+def _panel_cells(variant: Variant) -> Value:
+    return simd.constant(variant.panel_cells, element=INDEX)
 
 
 @simd.traced
@@ -93,29 +140,26 @@ def _block_rows(variant: Variant) -> Value:
 
 
 @simd.traced
-def _end_of_block(variant: Variant, start: Value, rows: Value) -> Value:
-    return simd.minimum(start + variant.block_rows, rows)
-
-
-@simd.traced
-def _load_states(variant: Variant, panel: Panel, states: View) -> Value:
+def _load_states(variant: Variant, panel: Panel, states: View, state_set: Value) -> Value:
     """Copy the panel's states in, and return its number of groups."""
     width = variant.group_cells
     groups: Value = (panel.stop_cell - panel.first_cell + (width - 1)) // width
     for index in loop(0, groups):
         group = Group(variant, panel, index)
-        stored = StoredStates(states, panel.outer, group.first_cell, width, panel.stop_cell)
+        stored = StoredStates(states, state_set, group.first_cell, width, panel.stop_cell)
         group.set_state(stored.read(variant.full))
     return groups
 
 
 @simd.traced
-def _store_states(variant: Variant, panel: Panel, states: View, groups: Value) -> Value:
+def _store_states(
+    variant: Variant, panel: Panel, states: View, state_set: Value, groups: Value
+) -> Value:
     """Copy the panel's states out, and return whether all are finite."""
     finite = Variable(simd.truth(True))
     for index in loop(0, groups):
         group, width = Group(variant, panel, index), variant.group_cells
-        stored = StoredStates(states, panel.outer, group.first_cell, width, panel.stop_cell)
+        stored = StoredStates(states, state_set, group.first_cell, width, panel.stop_cell)
         finite.set(finite.get() & stored.write(group.state()))
     return finite.get()
 

@@ -10,7 +10,7 @@ from .compiling import compile_kernel
 @functools.cache
 def address_kernel() -> Callable[..., int]:
     """`kernel(array)`, for an `ndarray`."""
-    return compile_kernel(_address)
+    return compile_kernel(_address).call
 
 
 def _address(_: None, array: View) -> int:

@@ -52,6 +52,7 @@ VIEW = _ViewType()
 register_model(_ViewType)(models.TupleModel)
 
 _WORD = ir.IntType(64)
+VIEW_STRUCT = ir.LiteralStructType([_WORD, ir.ArrayType(_WORD, 3), ir.ArrayType(_WORD, 3)])
 # The start of NumPy's `PyArrayObject`, which its C ABI fixes: header, data, ndim, shape, strides.
 _ARRAY_OBJECT = ir.LiteralStructType(
     [
@@ -68,7 +69,7 @@ _ARRAY_OBJECT = ir.LiteralStructType(
 def _unbox_view(numba_type: _ViewType, python_object: Any, unboxer: Any) -> Any:
     """Read an `ndarray`, or give zeros for None. The caller vouches that it is one of them."""
     builder = unboxer.builder
-    view = cgutils.alloca_once(builder, unboxer.context.get_value_type(numba_type), zfill=True)
+    view = cgutils.alloca_once(builder, VIEW_STRUCT, zfill=True)
     with builder.if_then(builder.icmp_unsigned("!=", python_object, unboxer.pyapi.borrow_none())):
         array = builder.bitcast(python_object, _ARRAY_OBJECT.as_pointer())
         data, ndim, shape, strides = (

@@ -15,23 +15,28 @@ _LANES = 4
 
 @functools.cache
 def combine_kernel(full: bool) -> Callable[..., int]:
-    """`kernel(total, part)` merges `part` into `total` and returns whether all of it is finite.
+    """`kernel(total, parts)` merges `parts` into `total`, and returns whether all is finite.
 
-    Both are shaped `(words, outer, cell)`, with adjacent cells.
+    `total` is shaped `(words, outer, cell)`, with adjacent cells. `parts` is one or more arrays
+    of that shape, joined along `outer`, and they are merged in order.
     """
-    return compile_kernel(_combine, full)
+    return compile_kernel(_combine, full).call
 
 
-def _combine(full: bool, total: View, part: View) -> int:
+def _combine(full: bool, total: View, parts: View) -> int:
     _, outers, cells = total.shape
     finite = 1
-    for outer in range(outers):
+    for part in range(parts.shape[1]):
+        outer = part % outers
         for cell in range(0, cells, _LANES):
-            finite &= _merge_cells(full, total, part, outer, cell)
+            finite &= _merge_cells(full, total, outer, parts, part, cell)
     return finite
 
 
 @simd.traced
-def _merge_cells(full: bool, total: View, part: View, outer: Value, cell: Value) -> Value:
-    a, b = (StoredStates(each, outer, cell, _LANES, total.shape[2]) for each in (total, part))
+def _merge_cells(
+    full: bool, total: View, outer: Value, parts: View, part: Value, cell: Value
+) -> Value:
+    a = StoredStates(total, outer, cell, _LANES, total.shape[2])
+    b = a._replace(array=parts, outer=part)
     return a.write(merge(a.read(full), b.read(full)))

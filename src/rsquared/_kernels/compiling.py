@@ -2,13 +2,14 @@
 
 import functools
 import hashlib
+import inspect
 import os
 import pickle
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from importlib import resources
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 from numba.core.registry import CPUDispatcher, cpu_target
@@ -21,7 +22,6 @@ _OPTIONS = {
     "fastmath": False,
     "error_model": "numpy",
     "boundscheck": False,
-    "no_cfunc_wrapper": True,
 }
 
 _dispatchers: list[CPUDispatcher] = []  # They own the machine code behind the entry points.
@@ -54,8 +54,17 @@ def _build_digest() -> bytes:
     return digest.digest()
 
 
-def compile_kernel(function: Callable[..., int], static: Hashable = None) -> Callable[..., int]:
-    """Compile `function(static, *arrays)`, or load it from disk, with `static` bound.
+class Kernel(NamedTuple):
+    call: Callable[..., int]
+    address: int  # of the same function, for calls from compiled code
+
+
+def compile_kernel(
+    function: Callable[..., int], static: Hashable = None, integers: Collection[str] = ()
+) -> Kernel:
+    """Compile `function(static, ...)`, or load it from disk, with `static` bound.
+
+    The other parameters are arrays, except those named in `integers`.
 
     Numba names cache files after the function. It notices edits only to the function's own
     file, and two processes that add different signatures at once can swap their entries.
@@ -65,13 +74,15 @@ def compile_kernel(function: Callable[..., int], static: Hashable = None) -> Cal
         tag = hashlib.sha256(_build_digest() + repr(static).encode()).hexdigest()[:20]
         variant = FunctionType(function.__code__, function.__globals__)
         variant.__qualname__ = f"{function.__name__}_{tag}"
-        signature = (StaticType(static), *[VIEW] * (function.__code__.co_argcount - 1))
+        _, *names = inspect.signature(function).parameters
+        signature = (StaticType(static), *(numba.int64 if n in integers else VIEW for n in names))
         try:
-            entry_point = _compile(variant, signature, cache=True)
+            compiled = _compile(variant, signature, cache=True)
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
             # No folder is writable, the disk is full or a cache file is damaged.
-            entry_point = _compile(variant, signature, cache=False)
-        return MethodType(entry_point, signature[0])
+            compiled = _compile(variant, signature, cache=False)
+        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
+        return Kernel(MethodType(compiled.entry_point, signature[0]), address)
 
 
 def _compile(function: FunctionType, signature: tuple[Any, ...], *, cache: bool) -> Any:
@@ -79,5 +90,6 @@ def _compile(function: FunctionType, signature: tuple[Any, ...], *, cache: bool)
     dispatcher = CPUDispatcher(function, targetoptions=dict(_OPTIONS))
     if cache:
         dispatcher.enable_caching()
+    dispatcher.compile(signature)
     _dispatchers.append(dispatcher)
-    return dispatcher.compile(signature)
+    return dispatcher.overloads[signature]

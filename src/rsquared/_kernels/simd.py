@@ -126,7 +126,7 @@ def call(name: str, *operands: Value) -> Value:
     """Call an LLVM intrinsic whose operands and result have one type."""
     first = operands[0]
     suffix = (f"v{first.lanes}" if first.lanes else "") + first.element.intrinsic_name
-    return _call_external(f"{name}.{suffix}", first.llvm.type, *(each.llvm for each in operands))
+    return call_external(f"{name}.{suffix}", first.llvm.type, *(each.llvm for each in operands))
 
 
 def vector_of(element: ir.Type, lanes: int) -> ir.Type:
@@ -209,7 +209,7 @@ def store(address: Value, value: Value) -> None:
     _builder.get().store(value.llvm, pointer.llvm, align=1)
 
 
-def _call_external(name: str, result: ir.Type, *operands: ir.Value) -> Value:
+def call_external(name: str, result: ir.Type, *operands: ir.Value) -> Value:
     signature = ir.FunctionType(result, [each.type for each in operands])
     function = cgutils.get_or_insert_function(_builder.get().module, signature, name)
     return emit("call", function, operands)
@@ -219,15 +219,12 @@ def prefetch(address: Value) -> None:
     """Ask for a cache line. It is only a hint, so the address need not be valid."""
     pointer = emit("inttoptr", address, cgutils.voidptr_t).llvm
     for_reading, keep_close, as_data = _INT32(0), _INT32(3), _INT32(1)
-    _call_external("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, as_data)
+    call_external("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, as_data)
 
 
-def allocate(size: Value) -> Value:
-    return _call_external("malloc", cgutils.voidptr_t, size.llvm).cast("ptrtoint", INDEX)
-
-
-def free(address: Value) -> None:
-    _call_external("free", ir.VoidType(), emit("inttoptr", address, cgutils.voidptr_t).llvm)
+def stack_words(count: int) -> Value:
+    """The address of 64-bit words that last until the kernel returns."""
+    return emit("ptrtoint", cgutils.alloca_once(_builder.get(), INDEX, count), INDEX)
 
 
 def loop(

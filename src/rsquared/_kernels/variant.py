@@ -26,7 +26,7 @@ TERMS_PER_LANE = 512
 CANCELLATION_LIMIT = 8
 
 ACROSS_MIN_CELLS = 8
-ACROSS_PANEL_CELLS = 4096  # Wide, because each row of a panel is one run of memory.
+ACROSS_PANEL_CELLS = 2048  # Wide, because each row of a panel is one run of memory.
 DOWN_PANEL_CELLS = 64  # Enough that summing a shared target once per panel costs little.
 
 
@@ -86,7 +86,7 @@ class Variant(NamedTuple):
 
     @property
     def panel_cells(self) -> int:
-        """Cells that go through all their rows together."""
+        """Cells that go through their rows together; a panel has up to twice as many."""
         return ACROSS_PANEL_CELLS if self.across else DOWN_PANEL_CELLS
 
     @property
