@@ -99,7 +99,8 @@ def unaligned(array):
 
 
 FRAMES = {
-    "pandas": functools.partial(pd.DataFrame, copy=False),
+    "pandas": pd.DataFrame,
+    "fragmented pandas": functools.partial(pd.DataFrame, copy=False),
     "Polars": pl.DataFrame,
     "PyArrow": pa.table,
 }

@@ -43,10 +43,14 @@ def default_threads():
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Make a few thousand values take the path of billions: many tiles, threads and merges."""
-    from rsquared._engine import driver, tiles
+    from rsquared._engine import driver, tiles, units, vectors
 
-    for name in ("SMALLEST_TILE", "_LARGEST_TILE", "_CONVERTED_TILE"):
-        monkeypatch.setattr(tiles, name, 512)
-    monkeypatch.setattr(tiles, "_ACROSS_ROWS", 16)
-    monkeypatch.setattr(driver, "_LONGEST_VECTOR", 0)
+    monkeypatch.setattr(vectors, "TILE", 6000)
+    monkeypatch.setattr(vectors, "SHARED_FROM", 64)
+    monkeypatch.setattr(tiles, "TILE", 6000)
+    monkeypatch.setattr(tiles, "_CONVERTED_TILE", 512)
+    monkeypatch.setattr(driver, "_FOLDED_FROM_ROWS", 100)
+    for name in ("SHARED_FROM", "_SMALLEST_UNIT", "_SEGMENT_STEP_DOWN", "ACROSS_BLOCK_ROWS"):
+        monkeypatch.setattr(units, name, 64)
+    monkeypatch.setattr(units, "_plan", units._plan.__wrapped__)
     rs.set_num_threads(3)

@@ -68,6 +68,7 @@ LATE_NAN = np.r_[np.zeros(2**21), np.nan]
         ((Y, P), (Y * 1e200, P), "range"),
         ((Y, P), (Y * 0 + 1e200, Y * 0 + 1e200), "range"),
         ((Y, P), (FRAME, FRAME), r"has no model axis and 1 output.* 2 output"),
+        ((np.c_[Y, Y], np.c_[P, P]), (Y, P), r"2 output.* new data has no model axis and 1"),
         ((Y, P), (Y, {"a": P}), r"new data has 1 model"),
         ((FRAME, FRAME), (FRAME[["v", "u"]],) * 2, "same columns in a different order"),
         ((Y, {"a": P, "b": P}), (Y, {"a": P, "c": P}), "model 'c' is new"),

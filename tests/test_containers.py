@@ -131,6 +131,10 @@ FRAMES = {
     "Polars, uneven chunks": lambda m: pl.DataFrame(
         [pl.from_arrow(each, rechunk=False).alias(name) for name, each in uneven_chunks(m).items()]
     ),
+    "Polars, one dtype": lambda m: pl.DataFrame(columns_of(np.r_[m[:3], m]))[3:],
+    "PyArrow, batches": lambda m: pa.Table.from_batches(
+        pa.table(columns_of(m)).to_batches(len(m) // 3)
+    ),
     "PyArrow table": lambda m: pa.table(mixed(m)),
     "PyArrow, uneven chunks": lambda m: pa.table(uneven_chunks(m)),
     "PyArrow, sliced structs": lambda m: pa.record_batch(

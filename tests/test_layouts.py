@@ -45,7 +45,6 @@ def fresh_kernels(monkeypatch):
     compile_ = compiling._compile
     monkeypatch.setattr(compiling, "_compile", lambda *given, cache: compile_(*given, cache=False))
     monkeypatch.setattr(driver, "accumulate_kernel", accumulate.accumulate_kernel.__wrapped__)
-    monkeypatch.setattr(driver, "_LONGEST_VECTOR", 0)
 
 
 def check_every_16_bit_value(dtype):

@@ -93,7 +93,8 @@ def test_multiprocessing_after_the_parent_has_used_threads(start, method):
         if __name__ == "__main__":
             long_r2()
             with multiprocessing.get_context({method!r}).Pool(2) as pool:
-                print(pool.map(long_r2, range(2)), round(sum(pool.map(part, range(4))).result().r2, 12))
+                total = sum(pool.map(part, range(4)))
+                print(pool.map(long_r2, range(2)), round(total.result().r2, 12))
     """
     assert output(start(code)) == "[0.8, 0.8] 0.8"
 
@@ -246,8 +247,9 @@ def test_importing_and_scoring_change_no_settings_and_import_no_array_library():
         import numba, numpy as np
 
         def settings():
-            config = {key: repr(value) for key, value in vars(numba.config).items() if key.isupper()}
-            return config, np.geterr(), np.get_printoptions(), dict(os.environ), np.float64(5e-324) * 2
+            config = {key: repr(each) for key, each in vars(numba.config).items() if key.isupper()}
+            subnormal = np.float64(5e-324) * 2
+            return config, np.geterr(), np.get_printoptions(), dict(os.environ), subnormal
 
         before, filters = settings(), list(warnings.filters)
         import rsquared as rs
@@ -255,8 +257,8 @@ def test_importing_and_scoring_change_no_settings_and_import_no_array_library():
         scores = rs.score(np.arange(2.0**21), {"a": np.ones(2**21)})
         repr(scores), scores.to_dict()
         assert settings() == before
-        libraries = "pandas polars pyarrow xarray torch jax h5py zarr ml_dtypes sklearn scipy.special"
-        assert not set(libraries.split()) & set(sys.modules)
+        libraries = "pandas polars pyarrow xarray torch jax h5py zarr ml_dtypes sklearn"
+        assert not {*libraries.split(), "scipy.special"} & set(sys.modules)
         assert not numba.np.ufunc.parallel._is_initialized
     """
     assert (
@@ -287,7 +289,8 @@ def test_no_load_passes_either_end_of_an_array(start):
         inside = whole[page // 4 : page // 2]
         inside[:] = np.arange(len(inside)) % 7
         for guard in (0, 2 * page):
-            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(whole.ctypes.data + guard), page, 0) == 0
+            address = ctypes.c_void_p(whole.ctypes.data + guard)
+            assert ctypes.CDLL(None).mprotect(address, page, 0) == 0
 
         for n in range(2, 40):
             for step in (-1, 1, 2, 3, 4, 5):

@@ -10,14 +10,16 @@ import numpy as np
 from .._engine.driver import accumulate
 from .._engine.vectors import add_vectors
 from .._inputs.faults import checked_nan_policy
-from .._inputs.job import ONE_NUMBER, checked_model_axis, prepare
+from .._inputs.job import ONE_COLUMN, ONE_NUMBER, checked_model_axis, prepare
 from .._kernels.state import word_count
 from . import storage
 from .functions import NanPolicy
 from .scores import Scores
 from .tally import Tally, pooled
 
-_NO_ROWS = Tally(np.zeros((word_count(full=True), 1, 1)), ONE_NUMBER)
+_ONE_STATE = (word_count(full=True), 1, 1)
+_NO_ROWS = Tally(np.zeros(_ONE_STATE), ONE_NUMBER)
+_new_tally = tuple.__new__  # Skips a Python-level constructor, a tenth of a small update.
 
 
 class Accumulator:
@@ -51,11 +53,13 @@ class Accumulator:
         """Add a batch of rows, which may be empty. The arguments are those of `score`."""
         if self._model_axis is None:
             with self._lock:
-                states, layout = self._tally or _NO_ROWS
-                if layout == ONE_NUMBER:
+                states, held = self._tally or _NO_ROWS
+                if held == ONE_NUMBER or (held == ONE_COLUMN and states.shape == _ONE_STATE):
                     states, omit = states.copy(), self._nan_policy == "omit"
-                    if add_vectors(states, y_true, y_pred, sample_weight, True, omit):
-                        self._tally = Tally(states, layout)
+                    if layout := add_vectors(states, y_true, y_pred, sample_weight, True, omit):
+                        if self._tally and not held.has_outputs:
+                            layout = held
+                        self._tally = _new_tally(Tally, (states, layout))
                         return
         job = prepare(y_true, y_pred, sample_weight, self._model_axis)
         self._absorb(Tally(accumulate(job, full=True, nan_policy=self._nan_policy), job.layout))

@@ -33,7 +33,7 @@ def summarise(states: Array, layout: Layout) -> Table:
     _, models, outputs = states.shape
     with Metrics(states, warn=False) as metrics:
         values = {
-            name: getattr(metrics, name)().mean(axis=1 if layout.has_models else 0)
+            name: np.atleast_2d(getattr(metrics, name)()).mean(axis=1 if layout.has_models else 0)
             for name in _METRICS
         }
 

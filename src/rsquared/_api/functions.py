@@ -9,16 +9,19 @@ from .._engine.driver import accumulate
 from .._engine.vectors import add_vectors
 from .._inputs.blocks import Array
 from .._inputs.faults import NAN_POLICIES, checked_nan_policy
-from .._inputs.job import ONE_NUMBER, Job, prepare
+from .._inputs.job import Job, prepare
 from .._kernels.state import SMALLEST_TRUSTED, WORD, word_count
-from .metrics import Metrics, check_range, present, r2
+from .metrics import Metrics, adjusted_r2, present, r2
 from .options import checked_features, checked_flag, checked_multioutput
 from .scores import Result, Scores
 
 NanPolicy = Literal["raise", "omit", "propagate"]
 
-_EMPTY_LEAN, _EMPTY_FULL = (np.zeros((word_count(full), 1, 1)) for full in (False, True))
-_SSE, _SST = WORD["squared_error"], WORD["true_squares"]
+# Looked up here, because every 30 ns shows in a call on 100 rows.
+_zeros = np.zeros
+_UNIFORM = "uniform_average"
+_LEAN, _FULL = (word_count(full=False), 1, 1), (word_count(full=True), 1, 1)
+_COUNT, _SSE, _SST = WORD["count"], WORD["squared_error"], WORD["true_squares"]
 
 
 def score(
@@ -46,9 +49,11 @@ def score(
         TypeError: An input does not hold real numbers.
     """
     omit = checked_nan_policy(nan_policy) == "omit"
-    states = _EMPTY_FULL.copy()
-    if model_axis is None and add_vectors(states, y_true, y_pred, sample_weight, True, omit):
-        return Scores(states, ONE_NUMBER)
+    states = _zeros(_FULL)
+    if model_axis is None and (
+        layout := add_vectors(states, y_true, y_pred, sample_weight, True, omit)
+    ):
+        return Scores(states, layout)
     job = prepare(y_true, y_pred, sample_weight, model_axis)
     return Scores(accumulate(job, full=True, nan_policy=nan_policy), job.layout)
 
@@ -58,7 +63,7 @@ def r2_score(
     y_pred: Any,
     *,
     sample_weight: Any = None,
-    multioutput: Any = "uniform_average",
+    multioutput: Any = _UNIFORM,
     force_finite: bool = True,
     nan_policy: NanPolicy = "raise",
     model_axis: int | None = None,
@@ -78,12 +83,11 @@ def r2_score(
     """
     if (
         model_axis is None
-        and type(multioutput) is str
-        and multioutput == "uniform_average"
+        and multioutput is _UNIFORM
         and type(force_finite) is bool
         and nan_policy in NAN_POLICIES
     ):
-        state = _EMPTY_LEAN.copy()
+        state = _zeros(_LEAN)
         if add_vectors(state, y_true, y_pred, sample_weight, False, nan_policy == "omit"):
             sst = state.item(_SST)
             if sst >= SMALLEST_TRUSTED:  # Then there are two rows, and no special case.
@@ -101,7 +105,7 @@ def adjusted_r2_score(
     n_features: Any,
     intercept: bool = True,
     sample_weight: Any = None,
-    multioutput: Any = "uniform_average",
+    multioutput: Any = _UNIFORM,
     force_finite: bool = True,
     nan_policy: NanPolicy = "raise",
     model_axis: int | None = None,
@@ -117,6 +121,13 @@ def adjusted_r2_score(
     """
     force_finite = checked_flag(force_finite, "force_finite")
     intercept = checked_flag(intercept, "intercept")
+    if model_axis is None and multioutput is _UNIFORM and type(n_features) is int and intercept:
+        state, omit = _zeros(_LEAN), checked_nan_policy(nan_policy) == "omit"
+        if add_vectors(state, y_true, y_pred, sample_weight, False, omit):
+            freedom, sst = state.item(_COUNT) - 1, state.item(_SST)
+            if sst >= SMALLEST_TRUSTED and 0 <= n_features < freedom:
+                return adjusted_r2(state.item(_SSE) / sst, freedom, freedom - n_features)
+
     job = prepare(y_true, y_pred, sample_weight, model_axis)
     features = checked_features(n_features, job.shape[0], job.layout)
     return _averaged(
@@ -134,9 +145,8 @@ def _averaged(
     outputs = job.shape[1]
     how = checked_multioutput(multioutput, outputs, job.layout)
     states = accumulate(job, full=False, nan_policy=checked_nan_policy(nan_policy))
-    check_range(states)
     with Metrics(states) as metrics:
-        values = read(metrics)
+        values = read(metrics).reshape(states.shape[1:])
         if isinstance(how, np.ndarray):
             values = _weighted_mean(values, how)
         elif how == "raw_values":

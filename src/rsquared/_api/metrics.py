@@ -22,11 +22,19 @@ def r2(sse: Number, sst: Number) -> Number:
     return 1 - sse / sst
 
 
+def adjusted_r2(unexplained: Number, total_freedom: Number, residual_freedom: Number) -> Number:
+    """From SSE / SST itself, since 1 - R² has lost digits that the adjustment would magnify."""
+    return r2(unexplained * total_freedom, residual_freedom)
+
+
 class Metrics:
     """Metrics shaped `(models, outputs)`. Used as a context, it gives at most one warning."""
 
     def __init__(self, states: Array, *, warn: bool = True) -> None:
-        self._states, self._warn = states, warn
+        # A lone state is read as NumPy scalars, whose arithmetic is ten times as fast.
+        self._states = states[:, 0, 0] if states.size == len(states) else states
+        self._warn = warn
+        self._varies = check_range(states)  # Then there are two rows, and no constant target.
         self._complaint: str | None = None
         self._quiet = np.errstate(all="ignore")  # 0/0 and x/0 are the documented NaN and -inf.
 
@@ -44,12 +52,14 @@ class Metrics:
         return values
 
     def _undefined(self, values: Array, where: Array, reason: str) -> Array:
-        if not where.any():
+        if not np.count_nonzero(where):
             return values
         self._complaint = self._complaint or f"{reason}, so the result is NaN"
         return np.where(where, np.nan, values)
 
     def _of_two_rows(self, values: Array) -> Array:
+        if self._varies:
+            return values
         return self._undefined(values, self.n() < 2, "this metric needs at least two rows")
 
     def _mean(self, field: str) -> Array:
@@ -67,7 +77,7 @@ class Metrics:
     def r2(self, sst: Array | None = None, *, force_finite: bool = False) -> Array:
         sse, sst = self.sse(), self.sst() if sst is None else sst
         values = r2(sse, sst)
-        if force_finite and not sst.all():
+        if force_finite and not self._varies:
             values = np.where(sst == 0, sse == 0, values)
         return self._of_two_rows(values)
 
@@ -98,12 +108,12 @@ class Metrics:
 
     def pearson_r(self) -> Array:
         spread = np.sqrt(self.sst()) * np.sqrt(self._pred_squares())
-        return self._of_two_rows(np.clip(self["cross"] / spread, -1, 1))
+        return self._of_two_rows(_within_one(self["cross"] / spread))
 
     def ccc(self) -> Array:
         # The denominator of Lin's coefficient, SST + Σ w (p - p̄)² + W·bias², has no cancellation.
         halves = self.sst() / 2 + self["pred_squares"] / 2 + self["error"] * self.bias() / 2
-        return self._of_two_rows(np.clip(self["cross"] / halves, -1, 1))
+        return self._of_two_rows(_within_one(self["cross"] / halves))
 
     def kge(self) -> Array:
         variability = np.sqrt(self._pred_squares()) / np.sqrt(self.sst())
@@ -118,7 +128,7 @@ class Metrics:
         gap = (self["true_mean"] - baseline) + (mean_low - baseline_low)
         squares: Array = self.sst() + gap * self["weight"] * gap
         too_small = (squares < SMALLEST_TRUSTED) & (gap != 0) & (self.n() > 0)
-        if too_small.any() or np.isinf(squares).any():
+        if np.count_nonzero(too_small | (squares == np.inf)):
             raise out_of_range("y_true lies at a distance from the baseline")
         return squares
 
@@ -133,11 +143,10 @@ class Metrics:
 
     def adjusted_r2(self, features: Array, intercept: bool, *, force_finite: bool = False) -> Array:
         sst, total, residual = self._regression(features, intercept)
-        # From the ratio itself, since 1 - R² has lost digits that total / residual would magnify.
         unexplained = self.sse() / sst
         if force_finite:
             unexplained = np.where(sst == 0, self.sse() != 0, unexplained)
-        return self._of_two_rows(r2(unexplained * total, residual))
+        return self._of_two_rows(adjusted_r2(unexplained, total, residual))
 
     def f_test(self, features: Array, intercept: bool) -> tuple[Array, Array]:
         from scipy.special import fdtrc
@@ -152,19 +161,26 @@ def _underflowed(squares: Array) -> Array:
     return (squares > 0) & (squares < SMALLEST_TRUSTED)
 
 
-def check_range(states: Array) -> None:
-    """Refuse to read states that underflow has robbed of their digits."""
-    sst, sse = states[WORD["true_squares"]], states[WORD["squared_error"]]
-    if not sst.min() >= SMALLEST_TRUSTED and _underflowed(np.where(sst == 0, sse, sst)).any():
+def _within_one(correlation: Array) -> Array:
+    return np.minimum(np.maximum(correlation, -1), 1)
+
+
+def check_range(states: Array) -> bool:
+    """Refuse states that underflow has robbed of digits. Returns whether every target varies."""
+    sst = states[WORD["true_squares"]]
+    if (sst.item() if sst.size == 1 else sst.min()) >= SMALLEST_TRUSTED:
+        return True
+    if _underflowed(np.where(sst == 0, states[WORD["squared_error"]], sst)).any():
         raise out_of_range("y_true and y_pred have a spread")
+    return False
 
 
 def present(values: Array, layout: Layout) -> Any:
-    """`(models, outputs)` values less the absent axes, as a new array or a float."""
-    values = values[
-        slice(None) if layout.has_models else 0, slice(None) if layout.has_outputs else 0
-    ]
-    return values.copy() if values.ndim else float(values)
+    """`(models, outputs)` values less the absent axes, as a float or an array of their own."""
+    if not (layout.has_models or layout.has_outputs):
+        return values.item()
+    values = np.array(values, ndmin=2, copy=values.base is not None or None)
+    return values if layout.has_models and layout.has_outputs else values.reshape(-1)
 
 
 def _user_stack_level() -> int:

@@ -2,15 +2,16 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.blocks import Array
+from .._inputs.blocks import Array, Block
 from .._inputs.faults import resolve_non_finite
 from .._inputs.job import MODEL, OUTPUT, ROW, Job, Operand
 from .._inputs.sources import Index
 from .._kernels.accumulate import accumulate_kernel
+from .._kernels.combine import combine_kernel
 from .._kernels.state import word_count
 from .._kernels.variant import ACROSS_MIN_CELLS, Encoding, Variant, encoding_of
 from .tiles import choose_cell_axis, tiles
@@ -18,43 +19,92 @@ from .units import add_block
 
 # With fewer models than this, summing the target on its own costs more than it saves.
 _SHARING_MODELS = 4
+# Rows too narrow for a vector are folded to about this many cells, if there are enough of them.
+_FOLDED_CELLS, _FOLDED_FROM_ROWS = 128, 2**17
 
 
 def accumulate(job: Job, *, full: bool, nan_policy: str) -> Array:
     """The states of a job, shaped `(words, models, outputs)`."""
-    cell_axis, prefer_across = choose_cell_axis(job)
+    cell_axis, across = choose_cell_axis(job)
     outer_axis = MODEL + OUTPUT - cell_axis
     readers = [_Reader(each, (outer_axis, cell_axis, ROW)) for each in job.operands]
-    states = np.zeros((word_count(full), job.shape[outer_axis], job.shape[cell_axis]))
     omit = nan_policy == "omit"
-
-    def add(tile: Index) -> bool:
-        blocks = [reader.read(tile) for reader in readers]
-        own_states = states[:, tile[outer_axis], tile[cell_axis]]
-        cells = own_states.shape[2]
-        across = (
-            prefer_across
-            and cells >= ACROSS_MIN_CELLS
-            and all(offsets is None or offsets.shape[1] == 1 for _, _, offsets in blocks)
-        )
-        shared = cell_axis == MODEL and cells >= _SHARING_MODELS and not omit
-        encodings: list[Any] = [None, None, None]
-        arrays: list[Array | None] = [None] * 6
-        for position, (values, mask, offsets) in enumerate(blocks):
-            encodings[position] = _encoding(values, mask, offsets, 1 if across else 2)
-            arrays[position], arrays[position + 3] = values, offsets if mask is None else mask
-        kernel = accumulate_kernel(Variant._make((*encodings, full, omit, across, shared)))
-        rows = tile[ROW].stop - tile[ROW].start
-        return add_block(kernel, own_states, rows, arrays, full=full, across=across)
+    wishes = _Wishes(full, omit, across, shared=cell_axis == MODEL and not omit)
+    allocate = np.empty if job.shape[ROW] else np.zeros
+    states = allocate((word_count(full), job.shape[outer_axis], job.shape[cell_axis]))
 
     finite = True
-    for tile in tiles(job, cell_axis, prefer_across):
+    for tile in tiles(job, cell_axis, across):
         for piece in _single_blocks(readers, tile):
-            finite &= add(piece)
-    result = states.transpose(0, 2, 1) if cell_axis == MODEL else states
+            blocks = [reader.read(piece) for reader in readers]
+            own_states = states[:, piece[outer_axis], piece[cell_axis]]
+            add = _add_interleaved if _are_interleaved(blocks) else _add
+            finite &= add(own_states, blocks, wishes, fresh=piece[ROW].start == 0)
+    if cell_axis == MODEL:
+        states = states.transpose(0, 2, 1)
     if not finite:
-        resolve_non_finite(result, job.layout, nan_policy, job)
-    return result
+        resolve_non_finite(states, job.layout, nan_policy, job)
+    return states
+
+
+class _Wishes(NamedTuple):
+    """The last four fields of a `Variant`. A block may be too narrow for the last two."""
+
+    full: bool
+    omit: bool
+    across: bool
+    shared: bool
+
+
+def _add(states: Array, blocks: list[Block], wishes: _Wishes, *, fresh: bool) -> bool:
+    full, omit, across, shared = wishes
+    cells = states.shape[2]
+    shared = shared and cells >= _SHARING_MODELS
+    across = (
+        across
+        and cells >= ACROSS_MIN_CELLS
+        and all(offsets is None or offsets.shape[1] == 1 for _, _, offsets in blocks)
+    )
+    encodings: list[Any] = [None, None, None]
+    arrays: list[Array | None] = [None] * 6
+    for position, (values, mask, offsets) in enumerate(blocks):
+        encodings[position] = _encoding(values, mask, offsets, 1 if across else 2)
+        arrays[position], arrays[position + 3] = values, offsets if mask is None else mask
+    kernel = accumulate_kernel(Variant._make((*encodings, full, omit, across, shared)))
+    return add_block(kernel, states, arrays, full=full, across=across, fresh=fresh)
+
+
+def _are_interleaved(blocks: list[Block]) -> bool:
+    """Whether all are long runs of rows with a few cells each, such as `(n, 3)` in C order."""
+    _, cells, rows = blocks[1].values.shape
+    return (
+        1 < cells < ACROSS_MIN_CELLS
+        and rows >= _FOLDED_FROM_ROWS
+        and all(
+            mask is None
+            and offsets is None
+            and values.shape[1] == cells
+            and values.strides[1:] == (values.itemsize, values.itemsize * cells)
+            for values, mask, offsets in blocks
+        )
+    )
+
+
+def _add_interleaved(states: Array, blocks: list[Block], wishes: _Wishes, *, fresh: bool) -> bool:
+    """Read several rows as one wide row of whole vectors, and then merge each cell's copies."""
+    (words, outers, cells), rows = states.shape, blocks[1].values.shape[2]
+    fold = ACROSS_MIN_CELLS * -(-_FOLDED_CELLS // (cells * ACROSS_MIN_CELLS))
+    whole = (rows - 1) // fold * fold
+    _add(states, [Block(each.values[..., whole:]) for each in blocks], wishes, fresh=fresh)
+
+    def folded(values: Array) -> Block:
+        runs = values[..., :whole].swapaxes(1, 2).reshape(len(values), -1, fold * cells)
+        return Block(runs.swapaxes(1, 2))
+
+    copies = np.empty((words, outers, fold * cells))
+    _add(copies, [folded(each.values) for each in blocks], wishes._replace(across=True), fresh=True)
+    parts = copies.reshape(words, outers, fold, cells).swapaxes(1, 2).reshape(words, -1, cells)
+    return bool(combine_kernel(wishes.full)(states, np.ascontiguousarray(parts)))
 
 
 def _single_blocks(readers: list["_Reader"], tile: Index) -> Iterator[Index]:
@@ -92,12 +142,14 @@ class _Reader:
         spans = [dict(zip(self._axes, piece, strict=True)) for piece in pieces]
         return [tuple(each.get(axis, span) for axis, span in enumerate(tile)) for each in spans]
 
-    def read(self, tile: Index) -> list[Any]:
-        block = self._source.read(tuple([tile[axis] for axis in self._axes]))
-        return [
-            None if array is None else array[self._expand].transpose(self._transpose)
-            for array in block
-        ]
+    def read(self, tile: Index) -> Block:
+        values, mask, offsets = self._source.read(tuple([tile[axis] for axis in self._axes]))
+        expand, order = self._expand, self._transpose
+        return Block(
+            values[expand].transpose(order),
+            None if mask is None else mask[expand].transpose(order),
+            None if offsets is None else offsets[expand].transpose(order),
+        )
 
 
 @functools.cache

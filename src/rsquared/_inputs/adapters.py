@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -10,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from .._kernels.variant import BFLOAT16, is_readable
-from . import arrow
+from .arrow import from_arrow
 from .blocks import Array, Block, as_block, from_objects, in_place, ragged
 from .labels import check_order
-from .sources import Index, InMemory, OnlyColumn, Sliced, Source, Stacked
+from .sources import Index, InMemory, OnlyColumn, Sliced, Source, Stacked, addresses_of
 
 _MAX_AXES = 3
 _LIST_BLOCK = 2**14  # A list with this many numbers is converted a slice at a time.
@@ -24,6 +25,17 @@ def as_source(data: Any, name: str) -> Source:
     """`name` is what messages call the data."""
     kind: type = type(data)
     return _adapter_for(kind)(data, name)
+
+
+def plain_array(data: Any) -> Array | None:
+    """A tensor, a short list or the like as an `ndarray`, if that loses nothing; else None."""
+    kind: type = type(data)
+    if kind is list and len(data) < _LIST_BLOCK:
+        return np.array(data) if set(map(type, data)) == {float} else None
+    adapter = _adapter_for(kind)
+    if adapter is _from_tensor:
+        return _tensor_array(data)
+    return np.asarray(data) if adapter is _from_array_like else None
 
 
 @functools.lru_cache(maxsize=256)
@@ -40,7 +52,7 @@ def _adapter_for(kind: type) -> Callable[[Any, str], Source]:
         (has("dims", "variable"), _from_xarray),
         (has("isna", "to_numpy", "take"), _from_pandas_array),
         (has("get_columns"), _from_polars_frame),
-        (has("__arrow_c_stream__") or has("__arrow_c_array__"), _from_arrow),
+        (has("__arrow_c_stream__") or has("__arrow_c_array__"), from_arrow),
         (has("detach", "numpy"), _from_tensor),
         (has("__dlpack__") or has("__array_interface__") or kind is memoryview, _from_array_like),
     ]
@@ -73,11 +85,15 @@ def _from_array_like(data: Any, name: str) -> Source:
 
 
 def _from_tensor(tensor: Any, name: str) -> Source:
-    tensor = tensor.detach()
-    if str(tensor.dtype) == "torch.bfloat16":
-        bits = tensor.view(sys.modules["torch"].int16)  # NumPy cannot receive bfloat16.
-        return InMemory(Block(bits.numpy().view(BFLOAT16)))
-    return _from_ndarray(tensor.numpy(), name)
+    return _from_ndarray(_tensor_array(tensor), name)
+
+
+def _tensor_array(tensor: Any) -> Array:
+    tensor, torch = tensor.detach(), sys.modules.get("torch")
+    if torch is not None and tensor.dtype is torch.bfloat16:
+        # NumPy cannot receive bfloat16.
+        return np.asarray(tensor.view(torch.int16).numpy()).view(BFLOAT16)
+    return np.asarray(tensor.numpy())
 
 
 def _from_store(store: Any, name: str, chunks: Any = None) -> Source:
@@ -126,7 +142,7 @@ def _from_pandas_array(array: Any, name: str) -> Source:
     if isinstance(dtype, np.dtype):
         return _from_array_like(array, name)
     if hasattr(dtype, "pyarrow_dtype"):
-        return _from_arrow(getattr(array, "array", array).__arrow_array__(), name)
+        return from_arrow(getattr(array, "array", array).__arrow_array__(), name)
 
     def fetch(index: Index) -> Block:
         part = array[index[0]]
@@ -153,26 +169,11 @@ def _from_pandas_frame(frame: Any, name: str) -> Source:
 
 
 def _from_polars_frame(frame: Any, name: str) -> Source:
-    # Column by column, because exporting the frame as one Arrow stream copies chunked columns.
-    def plain_or_arrow(column: Any) -> Any:
-        try:
-            return column.to_numpy(allow_copy=False)
-        except RuntimeError:
-            return column
-
-    return _from_columns(map(plain_or_arrow, frame.get_columns()), frame.columns, name)
-
-
-def _from_arrow(producer: Any, name: str) -> Source:
-    labels, columns = arrow.read_columns(producer, name)
-    if labels is not None:
-        return _from_columns(columns, labels, name)
-    return columns[0] if isinstance(columns[0], Source) else InMemory(Block(columns[0]))
-
-
-def _from_columns(columns: Iterable[Any], labels: Sequence[str], name: str) -> Source:
-    source = stack(columns, labels, name, axis=1)
-    source.labels = {1: labels}
+    if frame.width and max(frame.n_chunks("all")) == 1:
+        return from_arrow(frame, name)
+    # Exported as one Arrow stream, a frame with chunked columns would be copied.
+    source = stack(frame.get_columns(), frame.columns, name, axis=1)
+    source.labels = {1: frame.columns}
     return source
 
 
@@ -185,9 +186,15 @@ def stack(items: Iterable[Any], keys: Any, name: str, axis: int) -> Source:
     def part_name(position: int) -> str:
         return f"{name}[{keys[position]!r}]"
 
+    if set(map(type, parts)) == {np.ndarray}:
+        forms = set(map(operator.attrgetter("dtype", "shape", "strides"), parts))
+        dtype, shape, _ = forms.pop()
+        if not forms and shape and is_readable(dtype):
+            return Stacked(parts, axis, addresses_of(parts)).simplest()
+
     labelled: list[tuple[str, Source]] = []
     for position, item in enumerate(parts):
-        if (type(item) is np.ndarray and is_readable(item.dtype)) or isinstance(item, Source):
+        if type(item) is np.ndarray and is_readable(item.dtype):
             continue
         parts[position] = source = as_source(item, part_name(position))
         if source.labels:

@@ -1,138 +1,76 @@
-"""Read any producer of the Arrow PyCapsule interface, such as PyArrow or Polars, in place.
+"""Read Arrow arrays and tables, such as those of PyArrow and Polars, where they lie."""
 
-The structures are those of Arrow's C data and C stream interfaces.
-"""
-
-import ctypes
-from ctypes import POINTER, c_char_p, c_int, c_int64, c_void_p
 from typing import Any
 
 import numpy as np
 
+from .arrow_abi import ArrowArray, ArrowSchema, children, memory, receive_all, strings, words
 from .blocks import Array, Block, not_real_numbers
-from .sources import Index, InMemory, Joined, Sliced, Source
+from .sources import Index, InMemory, Joined, Sliced, Source, Stacked
 
 _DTYPES = {
     code.encode(): np.dtype(numpy_code)
     for code, numpy_code in zip("cCsSiIlLefg", "bBhHiIqQefd", strict=True)
 }
 _BOOL, _NULL, _STRUCT = b"b", b"n", b"+s"
-_BYTE = np.dtype(np.uint8)
 _TEXT = (b"u", b"U", b"vu", b"z", b"Z", b"vz")
 
 
-# One type serves buffers of all lengths, because ctypes would build a class for each.
-_Memory: Any = ctypes.c_char * 2**60
-_RELEASE = ctypes.CFUNCTYPE(None, c_void_p)
-
-
-class _Schema(ctypes.Structure):
-    pass
-
-
-class _Array(ctypes.Structure):
-    pass
-
-
-_Schema._fields_ = [
-    ("format", c_char_p),
-    ("name", c_char_p),
-    ("metadata", c_void_p),
-    ("flags", c_int64),
-    ("n_children", c_int64),
-    ("children", POINTER(POINTER(_Schema))),
-    ("dictionary", c_void_p),
-    ("release", _RELEASE),
-    ("private_data", c_void_p),
-]
-_Array._fields_ = [
-    ("length", c_int64),
-    ("null_count", c_int64),
-    ("offset", c_int64),
-    ("n_buffers", c_int64),
-    ("n_children", c_int64),
-    ("buffers", POINTER(c_void_p)),
-    ("children", POINTER(POINTER(_Array))),
-    ("dictionary", c_void_p),
-    ("release", _RELEASE),
-    ("private_data", c_void_p),
-]
-
-
-class _Stream(ctypes.Structure):
-    _fields_ = (
-        ("get_schema", ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)),
-        ("get_next", ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)),
-        ("get_last_error", ctypes.CFUNCTYPE(c_char_p, c_void_p)),
-    )
-
-
-class _Received:
-    """A structure that a stream has filled in, and that its consumer must release."""
-
-    def __init__(self, struct: _Schema | _Array) -> None:
-        self.struct, self.address = struct, ctypes.addressof(struct)
-
-    def __del__(self) -> None:
-        if self.struct.release:
-            self.struct.release(self.address)
-
-
-# A private prototype: setting types on `ctypes.pythonapi`'s own would change them for everyone.
-_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
-
-def read_columns(producer: Any, name: str) -> tuple[list[str] | None, list[Array | Source]]:
-    """The column names of a table, or None for a lone array, and the columns."""
-    schema, batches, owner = _import(producer, name)
+def from_arrow(producer: Any, name: str) -> Source:
+    schema, batches, owner = receive_all(producer, name)
     if schema.format != _STRUCT:
         code = _checked_format(schema, name)
-        return None, [_join([_chunk(code, batch, 0, batch.length, owner) for batch in batches])]
+        column = _join([_chunk(code, batch, 0, batch.length, owner) for batch in batches])
+        return column if isinstance(column, Source) else InMemory(Block(column))
 
+    if schema.n_children == 0:
+        raise ValueError(f"{name} is empty: expected at least one column")
     if any(batch.null_count and batch.buffers[0] for batch in batches):
         raise ValueError(f"{name} is a struct array with null rows; flatten it into a table")
-    names, columns = [], []
-    spans = [(batch.children, batch.offset, batch.length) for batch in batches]
-    for position, pointer in enumerate(schema.children[: schema.n_children]):
-        field = pointer.contents
-        names.append((field.name or b"").decode())
-        code = _checked_format(field, name)
+    batches = [batch for batch in batches if batch.length]
+    table = _plain_table(schema, batches, owner) or _any_table(schema, batches, owner, name)
+    names = strings(words(children(schema), ArrowSchema.name.offset))
+    table.labels = {1: [(each or b"").decode() for each in names]}
+    return table
+
+
+def _plain_table(schema: Any, batches: list[Any], owner: object) -> Source | None:
+    """A table of one dtype without nulls, found with no Python step for each column."""
+    fields = children(schema)
+    code, *others = set(strings(words(fields, ArrowSchema.format.offset)))
+    if others or code not in _DTYPES or words(fields, ArrowSchema.dictionary.offset).any():
+        return None
+    dtype, parts = _DTYPES[code], []
+    for batch in batches:
+        columns = children(batch)
+        if words(columns, ArrowArray.null_count.offset).any():
+            return None
+        data = words(words(columns, ArrowArray.buffers.offset), offset=8)
+        data += (words(columns, ArrowArray.offset.offset) + batch.offset) * dtype.itemsize
+        parts.append(Stacked(_Columns(data, batch.length, dtype, owner), 1, data).simplest())
+    return Joined(parts) if parts else None
+
+
+class _Columns:
+    """The arrays at some addresses, each made only when it is asked for."""
+
+    def __init__(self, addresses: Array, length: int, dtype: Any, owner: object) -> None:
+        self._addresses, self._rest = addresses, (length, dtype, owner)
+
+    def __getitem__(self, position: int) -> Array:
+        return memory(int(self._addresses[position]), *self._rest)
+
+
+def _any_table(schema: Any, batches: list[Any], owner: object, name: str) -> Source:
+    columns = []
+    for position, field in enumerate(schema.children[: schema.n_children]):
+        code = _checked_format(field.contents, name)
         chunks = [
-            _chunk(code, children[position].contents, skip, length, owner)
-            for children, skip, length in spans
+            _chunk(code, batch.children[position].contents, batch.offset, batch.length, owner)
+            for batch in batches
         ]
         columns.append(_join(chunks))
-    return names, columns
-
-
-def _import(producer: Any, name: str) -> tuple[Any, list[Any], object]:
-    """The schema, the batches, and an object that keeps both alive."""
-    if not hasattr(producer, "__arrow_c_stream__"):
-        capsules = producer.__arrow_c_array__()
-        schema = _Schema.from_address(_capsule_pointer(capsules[0], b"arrow_schema"))
-        return (
-            schema,
-            [_Array.from_address(_capsule_pointer(capsules[1], b"arrow_array"))],
-            capsules,
-        )
-
-    capsule = producer.__arrow_c_stream__()
-    address = _capsule_pointer(capsule, b"arrow_array_stream")
-    stream = _Stream.from_address(address)
-
-    def receive(call: Any, struct: _Schema | _Array) -> _Received:
-        received = _Received(struct)
-        if code := call(address, received.address):
-            cause = (stream.get_last_error(address) or b"").decode(errors="replace")
-            raise OSError(code, f"could not read the Arrow stream of {name}: {cause}")
-        return received
-
-    owner = [receive(stream.get_schema, _Schema())]
-    while (batch := receive(stream.get_next, _Array())).struct.release:
-        owner.append(batch)
-    return owner[0].struct, [each.struct for each in owner[1:]], owner
+    return Stacked(columns, axis=1)
 
 
 def _checked_format(field: Any, name: str) -> bytes:
@@ -159,14 +97,14 @@ def _chunk(code: bytes, array: Any, skip: int, length: int, owner: object) -> Ar
     values = None
     if code != _BOOL:
         dtype = _DTYPES[code]
-        values = _memory(data + start * dtype.itemsize, length, dtype, owner)
+        values = memory(data + start * dtype.itemsize, length, dtype, owner)
     has_nulls = validity and array.null_count
     if values is not None and not has_nulls:
         return values
 
     def bits(address: int, span: slice) -> Array:
         first, count = start + span.start, span.stop - span.start
-        packed = _memory(address + first // 8, (first % 8 + count + 7) // 8, _BYTE, owner)
+        packed = memory(address + first // 8, (first % 8 + count + 7) // 8, np.uint8, owner)
         return np.unpackbits(packed, bitorder="little")[first % 8 :][:count].view(np.bool_)
 
     def fetch(index: Index) -> Block:
@@ -176,9 +114,3 @@ def _chunk(code: bytes, array: Any, skip: int, length: int, owner: object) -> Ar
         )
 
     return Sliced((length,), fetch)
-
-
-def _memory(address: int, count: int, dtype: np.dtype[Any], owner: object) -> Array:
-    buffer = _Memory.from_address(address)
-    buffer.owner = owner
-    return np.frombuffer(buffer, dtype, count)

@@ -20,7 +20,7 @@ class Layout(NamedTuple):
     output_names: tuple[Any, ...] | None = None
 
 
-ONE_NUMBER = Layout()
+ONE_NUMBER, ONE_COLUMN = Layout(), Layout(has_outputs=True)
 
 
 class Operand(NamedTuple):

@@ -2,7 +2,6 @@
 
 import bisect
 import itertools
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -17,7 +16,7 @@ Index: TypeAlias = tuple[slice, ...]  # one slice for each axis, with its start 
 _FAR_APART = 2**62
 
 
-class Source(ABC):
+class Source:
     shape: tuple[int, ...]
     # Only their order of size matters: it tells which axis is cheapest to walk.
     strides: tuple[int, ...]
@@ -31,8 +30,8 @@ class Source(ABC):
         """Smaller indices that cover `index` in order, or None if it is one block already."""
         return None
 
-    @abstractmethod
-    def read(self, index: Index) -> Block: ...
+    def read(self, index: Index) -> Block:
+        raise NotImplementedError
 
 
 class InMemory(Source):
@@ -82,20 +81,21 @@ class Sliced(Source):
 
 
 class Joined(Source):
-    """One-dimensional sources end to end, as in a chunked Arrow array."""
+    """Sources that are each one block, end to end along the first axis: Arrow's chunks."""
 
     def __init__(self, parts: Sequence[Source]) -> None:
         self._parts = [part for part in parts if part.shape[0]]
         self._starts = [0, *itertools.accumulate(part.shape[0] for part in self._parts)]
-        self.shape, self.strides = (self._starts[-1],), (1,)
-        self.chunks = (1,) if any(part.chunks for part in parts) else None
+        like = parts[0] if parts else InMemory(Block(np.empty(0)))
+        self.shape, self.strides = (self._starts[-1], *like.shape[1:]), like.strides
+        self.chunks = next((part.chunks for part in parts if part.chunks), None)
 
     def split(self, index: Index) -> list[Index] | None:
         return _cut(index, 0, self._starts)
 
     def read(self, index: Index) -> Block:
         part = bisect.bisect_right(self._starts, index[0].start) - 1
-        return self._parts[part].read((_within(index[0], self._starts[part]),))
+        return self._parts[part].read((_within(index[0], self._starts[part]), *index[1:]))
 
 
 class Stacked(Source):
@@ -105,23 +105,24 @@ class Stacked(Source):
     array, and the distance to each of the others. So a kernel takes thousands in one call.
     """
 
-    def __init__(self, parts: Sequence[Array | Source], axis: int) -> None:
+    def __init__(self, parts: Any, axis: int, addresses: Array | None = None) -> None:
+        """`addresses` are those of parts known to be one run. `parts` then need only `[]`."""
         self._parts, self._axis = parts, axis
-        self._runs = [0]
-        for _, run in itertools.groupby(parts, _likeness):
-            self._runs.append(self._runs[-1] + len(list(run)))
-        self._addresses = np.zeros(len(parts), np.int64)
-        for start, stop in itertools.pairwise(self._runs):
-            if stop - start > 1:
-                self._addresses[start:stop] = list(map(address_kernel(), parts[start:stop]))
+        if addresses is None:
+            runs = [list(run) for _, run in itertools.groupby(parts, _likeness)]
+            lengths = list(map(len, runs))
+            addresses = np.concatenate([addresses_of(run) if len(run) > 1 else [0] for run in runs])
+        else:
+            lengths = [len(addresses)]
+        self._addresses, self._runs = addresses, [0, *itertools.accumulate(lengths)]
 
         firsts = [parts[start] for start in self._runs[:-1]]
         sources = [part for part in firsts if isinstance(part, Source)]
         chunked = [source.chunks for source in sources if source.chunks]
-        self.shape = _insert(parts[0].shape, axis, len(parts))
+        self.shape = _insert(parts[0].shape, axis, len(addresses))
         self.strides = _insert(parts[0].strides, axis, _FAR_APART)
         self.chunks = _insert(max(chunked, key=np.prod), axis, 1) if chunked else None
-        self.piecewise = 2 * len(firsts) > len(parts)
+        self.piecewise = 2 * len(firsts) > len(addresses)
 
     def simplest(self) -> Source:
         """One strided array if the parts are evenly spaced, as the columns of a matrix are."""
@@ -172,6 +173,10 @@ class OnlyColumn(Source):
     def read(self, index: Index) -> Block:
         values, mask, _ = self._source.read((*index, slice(0, 1)))
         return Block(values[:, 0], None if mask is None else mask[:, 0])
+
+
+def addresses_of(arrays: Sequence[Any]) -> Array:
+    return np.fromiter(map(address_kernel(), arrays), np.int64, len(arrays))
 
 
 def _likeness(part: Array | Source) -> object:

@@ -8,7 +8,7 @@ from .compiling import Kernel, compile_kernel
 from .panel import Group, Panel, slot_names
 from .reading import Position
 from .simd import INDEX, Value, Variable, loop, when
-from .state import choose, merge
+from .state import Wide, choose, fields, merge
 from .stored import StoredStates
 from .sums import block_state, cancels, counted, sides, sum_names
 from .sweep import Block, as_rows, inputs_of, sweep
@@ -29,8 +29,9 @@ def accumulate_kernel(variant: Variant) -> Kernel:
     are shaped `(outer, cell, row)` or broadcast to that, and are None where the variant has no
     use for them. Nothing is checked here.
 
-    With a `plan`, many threads may make the same call. It is four integers: the next unit of work
-    (0 at first), the rows in a segment, the cells in a panel, and the units to take at a time.
+    With a `plan`, many threads may make the same call. It is five integers: the next unit of work
+    (0 at first), the rows in a segment, the cells in a panel, the units to take at a time, and
+    whether to ignore what `states` holds and start from empty.
     `states` then has one `(outer, cell)` set for each segment, joined along `outer`. A call
     returns after 0.1 s, so repeat it until the plan's next unit is past the last.
     """
@@ -52,9 +53,10 @@ def _accumulate(
     _, state_sets, cells = states.shape
     rows = pred.shape[2]
     segment_rows, panel_cells, at_a_time = rows, _panel_cells(variant), 0
-    outers = state_sets
+    outers, fresh = state_sets, 0
     if plan.address:
         segment_rows, panel_cells, at_a_time = _word(plan, 1), _word(plan, 2), _word(plan, 3)
+        fresh = _word(plan, 4)
         outers //= (rows + segment_rows - 1) // segment_rows
     panels = _at_least_one(cells // panel_cells)
 
@@ -70,7 +72,7 @@ def _accumulate(
         first_row = state_set // outers * segment_rows
         stop_row = _smaller(first_row + segment_rows, rows)
 
-        groups = _load_states(variant, panel, states, state_set)
+        groups = _load_states(variant, panel, states, state_set, fresh)
         for start in range(first_row, stop_row, _block_rows(variant)):
             block = Block(views, start, _smaller(start + _block_rows(variant), stop_row))
             _choose_shifts(variant, panel, block, groups)
@@ -140,14 +142,19 @@ def _block_rows(variant: Variant) -> Value:
 
 
 @simd.traced
-def _load_states(variant: Variant, panel: Panel, states: View, state_set: Value) -> Value:
+def _load_states(
+    variant: Variant, panel: Panel, states: View, state_set: Value, fresh: Value
+) -> Value:
     """Copy the panel's states in, and return its number of groups."""
     width = variant.group_cells
     groups: Value = (panel.stop_cell - panel.first_cell + (width - 1)) // width
     for index in loop(0, groups):
         group = Group(variant, panel, index)
         stored = StoredStates(states, state_set, group.first_cell, width, panel.stop_cell)
-        group.set_state(stored.read(variant.full))
+        with when(fresh.equals(0)):
+            group.set_state(stored.read(variant.full))
+        with when(fresh.differs(0)):
+            group.set_state(dict.fromkeys(fields(variant.full), Wide(simd.constant(0.0))))
     return groups
 
 

@@ -9,13 +9,12 @@ from .reading import CELL, ROW, Input, Position
 from .simd import Value, Variable, loop, when, where
 from .state import Wide
 from .sums import Part, Rows, add_rows, combiner, sum_names
-from .variant import Variant
+from .variant import BANDS, Variant
 
 _CACHE_LINE = 64
 # Bytes to prefetch ahead. A lone stream must look further to keep as many loads in flight.
 _AHEAD_DOWN, _AHEAD_DOWN_ALONE, _AHEAD_ACROSS = 1024, 4096, 384
-# Each row is a stream of its own. Four spend too long on moving sums, and 16 overrun the cache.
-_ROWS_AT_ONCE = 8
+_SHORT_RUN, _AHEAD_IN_ORDER = 4096, 4096
 
 
 class Block(NamedTuple):
@@ -72,8 +71,8 @@ def _share_target(variant: Variant, panel: Panel, block: Block, first: Value, st
 
 
 def _from_memory(inputs: list[Input], part: Part) -> list[Input]:
-    """The inputs worth prefetching. A shared target is small, and stays in the cache."""
-    return {"target": [], "model": inputs[1:2], "both": inputs}[part]
+    """The inputs that this part is the first to read, and so should prefetch."""
+    return {"target": inputs[::2], "model": inputs[1:2], "both": inputs}[part]
 
 
 def _sweep_down(
@@ -149,7 +148,21 @@ def _prefetcher(
         step: Value | int = size
         next_cell = simd.minimum(start.cell + variant.cells_at_once, panel.stop_cell - 1)
         after = source.address(start._replace(cell=next_cell)) - turning_row * size
-        after = where(cells > 1, after, before)
+        after = where((cells > 1) & strides[CELL].differs(0), after, before)
+        if (at_once := variant.cells_at_once) > 1:
+            # Short cells back to back are one stream, which memory serves faster in its own order.
+            adjacent, rank = (
+                strides[CELL].equals(length * size),
+                (start.cell - panel.first_cell) & (at_once - 1),
+            )
+            in_order = (
+                source.address(start._replace(cell=start.cell - rank))
+                + rank * (variant.lanes * size)
+                + _AHEAD_IN_ORDER
+            )
+            adjacent &= strides[CELL] <= _SHORT_RUN
+            before, after = (where(adjacent, in_order, each) for each in (before, after))
+            step = where(adjacent, simd.constant(size * at_once, element=simd.INDEX), size)
     else:
         # Interleaved cells all read the same lines, so each fetches a share of the next block.
         interleaved = (cells > 1) & (strides[CELL] > 0) & (strides[CELL] < strides[ROW])
@@ -168,19 +181,24 @@ def _prefetcher(
 def _sweep_across(
     variant: Variant, panel: Panel, block: Block, first: Value, stop: Value, part: Part
 ) -> None:
-    """With neighbouring cells in the lanes, a few rows at a time cross the whole panel."""
-    inputs, lanes = inputs_of(variant, block), variant.lanes
-    streams = [each for each in _from_memory(inputs, part) if each.encoding.step != 0]
+    """With neighbouring cells in the lanes, a few rows at a time cross the whole panel.
 
-    def add(start: Value, row_count: int) -> None:
-        def read(source: Input, cell: Value, row: int) -> Wide:
-            return source.read(Position(panel.outer, cell, start), CELL, lanes, row)
+    They come one from each band of the block, so that even short rows make long streams.
+    """
+    inputs, lanes = inputs_of(variant, block), variant.lanes
+    band = (block.stop - block.start) // BANDS
+    streams = [each for each in _from_memory(inputs, part) if each.encoding.step != 0]
+    lookers = [_looker(panel, each, block.start + band, band) for each in streams]
+
+    def add(start: Value, bands: int) -> None:
+        def read(source: Input, cell: Value, number: int) -> Wide:
+            return source.read(Position(panel.outer, cell, start), CELL, lanes, band * number)
 
         # What all cells share is read once, outside the loop over them.
         shared = {
-            (which, row): read(inputs[which], panel.first_cell, row)
+            (which, number): read(inputs[which], panel.first_cell, number)
             for which in range(0, len(inputs), 2)
-            for row in range(row_count)
+            for number in range(bands)
             if variant.shared
         }
         common = {"true": Group(variant, panel, first).shifts()["true"]} if variant.shared else {}
@@ -188,29 +206,38 @@ def _sweep_across(
             group = Group(variant, panel, index)
             sums = {name: Variable(group[name]) for name in sum_names(variant, part)}
             shifts, cell = group.shifts() | common, group.first_cell
-            upcoming = [_ahead_across(panel, each, cell, start, row_count) for each in streams]
-            for row in range(row_count):
+            upcoming = [look(cell, start) for look in lookers]
+            for number in range(bands):
                 for source, address in zip(streams, upcoming, strict=True):
-                    simd.prefetch(address + row * source.values.strides[ROW])
+                    simd.prefetch(address + band * number * source.values.strides[ROW])
                 vectors = [
-                    shared.get((which, row)) or read(source, cell, row)
+                    shared.get((which, number)) or read(source, cell, number)
                     for which, source in enumerate(inputs)
                 ]
                 add_rows(variant, sums, shifts, as_rows(vectors))
             for name, total in sums.items():
                 group[name] = total.get()
 
-    whole = block.stop - ((block.stop - block.start) & (_ROWS_AT_ONCE - 1))
-    for start in loop(block.start, whole, _ROWS_AT_ONCE):
-        add(start, _ROWS_AT_ONCE)
-    for start in loop(whole, block.stop):
+    for start in loop(block.start, block.start + band):
+        add(start, BANDS)
+    for start in loop(block.start + band * BANDS, block.stop):
         add(start, 1)
 
 
-def _ahead_across(panel: Panel, source: Input, cell: Value, row: Value, row_count: int) -> Value:
-    """The address some way to the right, which wraps from the panel's edge to the next rows."""
-    cell += _AHEAD_ACROSS // source.encoding.size
-    wraps = cell >= panel.stop_cell
-    cell = where(wraps, cell - (panel.stop_cell - panel.first_cell), cell)
-    ahead = Position(panel.outer, cell, where(wraps, row + row_count, row))
-    return source.address(ahead)
+def _looker(
+    panel: Panel, source: Input, band_stop: Value, band: Value
+) -> Callable[[Value, Value], Value]:
+    """From a cell and a row of the first band to the address that it reads a little later."""
+    width = panel.stop_cell - panel.first_cell
+    cells = simd.constant(_AHEAD_ACROSS // source.encoding.size, element=simd.INDEX)
+    rows_on = cells // width
+    cells_on = cells - rows_on * width
+
+    def look(cell: Value, row: Value) -> Value:
+        cell, row = cell + cells_on, row + rows_on
+        wraps = cell >= panel.stop_cell
+        cell, row = where(wraps, cell - width, cell), where(wraps, row + 1, row)
+        row = where(row < band_stop, row, row + band * (BANDS - 1))  # into the next block
+        return source.address(Position(panel.outer, cell, row))
+
+    return look

@@ -25,6 +25,10 @@ VECTOR_STEPS = range(-1, 5)
 TERMS_PER_LANE = 512
 CANCELLATION_LIMIT = 8
 
+# Rows that cross a panel together. Four spend too long on moving sums; 16 overrun the cache.
+BANDS = 8
+# An odd number of rows to a band keeps the bands out of each other's cache sets.
+ACROSS_BLOCK_ROWS = TERMS_PER_LANE - BANDS
 ACROSS_MIN_CELLS = 8
 ACROSS_PANEL_CELLS = 2048  # Wide, because each row of a panel is one run of memory.
 DOWN_PANEL_CELLS = 64  # Enough that summing a shared target once per panel costs little.
@@ -91,7 +95,7 @@ class Variant(NamedTuple):
 
     @property
     def block_rows(self) -> int:
-        return TERMS_PER_LANE * (1 if self.across else self.lanes)
+        return ACROSS_BLOCK_ROWS if self.across else TERMS_PER_LANE * self.lanes
 
 
 def register_lanes() -> int:
