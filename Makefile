@@ -1,0 +1,23 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint bench
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python examples/best_subset.py
+
+test: .venv-test/ready
+	.venv-test/bin/python -m pytest
+
+lint: .venv-lint/ready
+	.venv-lint/bin/ruff check
+	.venv-lint/bin/ruff format --check
+	.venv-lint/bin/mypy
+
+bench: .venv-bench/ready
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks
+
+# Each command has its own environment, with the extra of the same name.
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,38 @@
+"""Fit every subset of the diabetes features, and score all 1,023 fits in one call."""
+
+import itertools
+
+import numpy as np
+from sklearn.datasets import load_diabetes
+
+import rsquared as rs
+
+
+def fitted_values(features, target):
+    design = np.column_stack([np.ones(len(target)), features])
+    return design @ np.linalg.lstsq(design, target)[0]
+
+
+def main():
+    data = load_diabetes()
+    columns = range(len(data.feature_names))
+    fits, sizes = {}, []
+    for size in range(1, len(columns) + 1):
+        for subset in itertools.combinations(columns, size):
+            name = " ".join(data.feature_names[column] for column in subset)
+            fits[name] = fitted_values(data.data[:, subset], data.target)
+            sizes.append(size)
+
+    scores = rs.score(data.target, fits)
+    print(scores, end="\n\n")
+
+    r2, adjusted = scores.r2, scores.adjusted_r2(sizes)
+    print(f"{'winner by':12} {'R²':>8} {'adjusted':>9}  features")
+    for measure, values in (("R²", r2), ("adjusted R²", adjusted)):
+        best = values.argmax()
+        print(f"{measure:12} {r2[best]:8.5f} {adjusted[best]:9.5f}  {scores.models[best]}")
+    print("\nR² never falls when a feature is added. Adjusted R² charges for each one.")
+
+
+if __name__ == "__main__":
+    main()
