@@ -19,6 +19,7 @@ from .units import add_block
 
 # With fewer models than this, summing the target on its own costs more than it saves.
 _SHARING_MODELS = 4
+_WIDENED_TARGET = 2**18
 # Rows too narrow for a vector are folded to about this many cells, if there are enough of them.
 _FOLDED_CELLS, _FOLDED_FROM_ROWS = 128, 2**17
 
@@ -65,6 +66,11 @@ def _add(states: Array, blocks: list[Block], wishes: _Wishes, *, fresh: bool) ->
         and cells >= ACROSS_MIN_CELLS
         and all(offsets is None or offsets.shape[1] == 1 for _, _, offsets in blocks)
     )
+    true, true_mask, true_offsets = blocks[0]
+    is_small = true_offsets is None and true.size <= _WIDENED_TARGET
+    if shared and not across and true.dtype == np.float32 and is_small:
+        # Every model rereads the target, and would convert it again.
+        blocks = [Block(true.astype(np.float64), true_mask), *blocks[1:]]
     encodings: list[Any] = [None, None, None]
     arrays: list[Array | None] = [None] * 6
     for position, (values, mask, offsets) in enumerate(blocks):

@@ -41,16 +41,19 @@ def sum_names(variant: Variant, part: Part = "both") -> list[str]:
     if variant.may_underflow(variant.true):
         target += ["true_bits"]
     if variant.may_underflow(variant.pred):
-        model += ["error_bits", "pred_bits"] if variant.full else ["error_bits"]
+        model += ["pred_bits"] if variant.full else []
+        model += ["error_bits"] if variant.weight or not variant.full else []
     return {"target": target, "model": model, "both": target + model}[part]
 
 
 def combiner(name: str) -> Callable[[Value, Value], Value]:
     if name.endswith("_bits"):
-        return lambda a, b: (a.cast("bitcast", INDEX) | b.cast("bitcast", INDEX)).cast(
-            "bitcast", DOUBLE
-        )
+        return _either_bits
     return simd.minimum if name == "least_weight" else Value.__add__
+
+
+def _either_bits(a: Value, b: Value) -> Value:
+    return (a.cast("bitcast", INDEX) | b.cast("bitcast", INDEX)).cast("bitcast", DOUBLE)
 
 
 def counted(variant: Variant, rows: Rows) -> Value | None:
@@ -122,6 +125,8 @@ def block_state(
     def nonnegative(squares: Value, name: str) -> Value:
         if f"{name}_bits" in sums:
             return keep_nonzero(squares, sums[f"{name}_bits"].differs(0))
+        if name == "error" and variant.full and not variant.weight:
+            return keep_nonzero(squares, sums["absolute_error"].differs(0))
         if name == "error":
             # Narrow predictions cannot match a target this small, though its square underflows.
             size = abs(shifts["true"].high)

@@ -3,18 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from . import simd
+from . import prefetching, simd
 from .panel import Group, Panel
 from .reading import CELL, ROW, Input, Position
-from .simd import Value, Variable, loop, when, where
+from .simd import Value, Variable, loop, when
 from .state import Wide
 from .sums import Part, Rows, add_rows, combiner, sum_names
 from .variant import BANDS, Variant
-
-_CACHE_LINE = 64
-# Bytes to prefetch ahead. A lone stream must look further to keep as many loads in flight.
-_AHEAD_DOWN, _AHEAD_DOWN_ALONE, _AHEAD_ACROSS = 1024, 4096, 384
-_SHORT_RUN, _AHEAD_IN_ORDER = 4096, 4096
 
 
 class Block(NamedTuple):
@@ -117,8 +112,10 @@ def _sum_down(
     length = block.stop - block.start
     whole = length & -lanes
     streams = [(each, start) for each in _from_memory(inputs, part) for start in starts]
-    ahead = _AHEAD_DOWN_ALONE if len(streams) == 1 else _AHEAD_DOWN
-    prefetchers = [_prefetcher(variant, panel, *stream, length, ahead) for stream in streams]
+    prefetchers = [
+        prefetching.down(variant, panel, *stream, length, alone=len(streams) == 1)
+        for stream in streams
+    ]
     for row in loop(0, whole, lanes):
         for prefetch in prefetchers:
             prefetch(row)
@@ -135,49 +132,6 @@ def _sum_down(
     ]
 
 
-def _prefetcher(
-    variant: Variant, panel: Panel, source: Input, start: Position, length: Value, ahead: int
-) -> Callable[[Value], None]:
-    """Prefetch `ahead` bytes beyond a row of one cell's block, in the order they will be read."""
-    cells = panel.stop_cell - panel.first_cell
-    size, strides = source.encoding.size, source.values.strides
-    rows_ahead = simd.minimum(length, ahead // size)
-    turning_row = length - rows_ahead
-    before = source.address(start) + rows_ahead * strides[ROW]
-    if source.encoding.step == 1:
-        step: Value | int = size
-        next_cell = simd.minimum(start.cell + variant.cells_at_once, panel.stop_cell - 1)
-        after = source.address(start._replace(cell=next_cell)) - turning_row * size
-        after = where((cells > 1) & strides[CELL].differs(0), after, before)
-        if (at_once := variant.cells_at_once) > 1:
-            # Short cells back to back are one stream, which memory serves faster in its own order.
-            adjacent, rank = (
-                strides[CELL].equals(length * size),
-                (start.cell - panel.first_cell) & (at_once - 1),
-            )
-            in_order = (
-                source.address(start._replace(cell=start.cell - rank))
-                + rank * (variant.lanes * size)
-                + _AHEAD_IN_ORDER
-            )
-            adjacent &= strides[CELL] <= _SHORT_RUN
-            before, after = (where(adjacent, in_order, each) for each in (before, after))
-            step = where(adjacent, simd.constant(size * at_once, element=simd.INDEX), size)
-    else:
-        # Interleaved cells all read the same lines, so each fetches a share of the next block.
-        interleaved = (cells > 1) & (strides[CELL] > 0) & (strides[CELL] < strides[ROW])
-        step = where(interleaved, strides[ROW] // cells, strides[ROW])
-        next_block = source.address(Position(start.outer, panel.first_cell, start.row + length))
-        share = next_block + (start.cell - panel.first_cell) * length * step
-        before = after = where(interleaved, share, before)
-
-    def prefetch(row: Value) -> None:
-        for line in range(0, variant.lanes * size, _CACHE_LINE):
-            simd.prefetch(where(row < turning_row, before, after) + row * step + line)
-
-    return prefetch
-
-
 def _sweep_across(
     variant: Variant, panel: Panel, block: Block, first: Value, stop: Value, part: Part
 ) -> None:
@@ -188,7 +142,7 @@ def _sweep_across(
     inputs, lanes = inputs_of(variant, block), variant.lanes
     band = (block.stop - block.start) // BANDS
     streams = [each for each in _from_memory(inputs, part) if each.encoding.step != 0]
-    lookers = [_looker(panel, each, block.start + band, band) for each in streams]
+    lookers = [prefetching.across(panel, each, block.start, band) for each in streams]
 
     def add(start: Value, bands: int) -> None:
         def read(source: Input, cell: Value, number: int) -> Wide:
@@ -222,22 +176,3 @@ def _sweep_across(
         add(start, BANDS)
     for start in loop(block.start + band * BANDS, block.stop):
         add(start, 1)
-
-
-def _looker(
-    panel: Panel, source: Input, band_stop: Value, band: Value
-) -> Callable[[Value, Value], Value]:
-    """From a cell and a row of the first band to the address that it reads a little later."""
-    width = panel.stop_cell - panel.first_cell
-    cells = simd.constant(_AHEAD_ACROSS // source.encoding.size, element=simd.INDEX)
-    rows_on = cells // width
-    cells_on = cells - rows_on * width
-
-    def look(cell: Value, row: Value) -> Value:
-        cell, row = cell + cells_on, row + rows_on
-        wraps = cell >= panel.stop_cell
-        cell, row = where(wraps, cell - width, cell), where(wraps, row + 1, row)
-        row = where(row < band_stop, row, row + band * (BANDS - 1))  # into the next block
-        return source.address(Position(panel.outer, cell, row))
-
-    return look

@@ -1,0 +1,71 @@
+"""Which address to prefetch, for each way of walking a block. No result depends on this."""
+
+from collections.abc import Callable
+
+from . import simd
+from .panel import Panel
+from .reading import CELL, ROW, Input, Position
+from .simd import INDEX, Value, where
+from .variant import BANDS, Variant
+
+_CACHE_LINE = 64
+# Bytes to look ahead. The fewer the streams, the further, to keep as many loads in flight.
+_AHEAD_ACROSS, _AHEAD_DOWN, _AHEAD_ALONE = 384, 1024, 4096
+
+
+def down(
+    variant: Variant, panel: Panel, source: Input, start: Position, length: Value, *, alone: bool
+) -> Callable[[Value], None]:
+    """The prefetch for each row of one cell's block, which begins at `start`."""
+    cells = panel.stop_cell - panel.first_cell
+    size, strides, at_once = source.encoding.size, source.values.strides, variant.cells_at_once
+    rows_ahead = simd.minimum(length, (_AHEAD_ALONE if alone else _AHEAD_DOWN) // size)
+    turning_row = length - rows_ahead
+    # The address for a row is `row * step` past `before`, or from `turning_row` on past `after`.
+    before = source.address(start) + rows_ahead * strides[ROW]
+
+    if source.encoding.step == 1:
+        step = simd.constant(size, element=INDEX)
+        next_cell = simd.minimum(start.cell + at_once, panel.stop_cell - 1)
+        after = source.address(start._replace(cell=next_cell)) - turning_row * size
+        after = where((cells > 1) & strides[CELL].differs(0), after, before)
+        # Short cells back to back are one stream, which memory serves faster in its own order.
+        other_way = strides[CELL].equals(length * size) & (strides[CELL] <= _AHEAD_ALONE)
+        rank = (start.cell - panel.first_cell) & (at_once - 1)
+        other_start = source.address(start._replace(cell=start.cell - rank))
+        other_start += rank * (variant.lanes * size) + _AHEAD_ALONE
+        other_step = step * at_once
+    else:
+        step, after = strides[ROW], before
+        # Interleaved cells all read the same lines, so each fetches a share of the next block.
+        other_way = (cells > 1) & (strides[CELL] > 0) & (strides[CELL] < strides[ROW])
+        other_step = step // cells
+        other_start = source.address(Position(start.outer, panel.first_cell, start.row + length))
+        other_start += (start.cell - panel.first_cell) * length * other_step
+    before, after = where(other_way, other_start, before), where(other_way, other_start, after)
+    step = where(other_way, other_step, step)
+
+    def prefetch(row: Value) -> None:
+        for line in range(0, variant.lanes * size, _CACHE_LINE):
+            simd.prefetch(where(row < turning_row, before, after) + row * step + line)
+
+    return prefetch
+
+
+def across(
+    panel: Panel, source: Input, first_row: Value, band: Value
+) -> Callable[[Value, Value], Value]:
+    """From a cell and a row of a block's first band to the address that it reads a little later."""
+    width = panel.stop_cell - panel.first_cell
+    cells = simd.constant(_AHEAD_ACROSS // source.encoding.size, element=INDEX)
+    rows_on = cells // width
+    cells_on = cells - rows_on * width
+
+    def look_ahead(cell: Value, row: Value) -> Value:
+        cell, row = cell + cells_on, row + rows_on
+        wraps = cell >= panel.stop_cell
+        cell, row = where(wraps, cell - width, cell), where(wraps, row + 1, row)
+        row = where(row < first_row + band, row, row + band * (BANDS - 1))  # into the next block
+        return source.address(Position(panel.outer, cell, row))
+
+    return look_ahead
