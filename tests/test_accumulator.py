@@ -1,6 +1,7 @@
 """Updating and merging, and what a failure leaves behind."""
 
 import copy
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -70,7 +71,7 @@ LATE_NAN = np.r_[np.zeros(2**21), np.nan]
         ((Y, P), (FRAME, FRAME), r"has no model axis and 1 output.* 2 output"),
         ((np.c_[Y, Y], np.c_[P, P]), (Y, P), r"2 output.* new data has no model axis and 1"),
         ((Y, P), (Y, {"a": P}), r"new data has 1 model"),
-        ((FRAME, FRAME), (FRAME[["v", "u"]],) * 2, "same columns in a different order"),
+        ((FRAME, FRAME), (FRAME[["v", "u"]],) * 2, "'v' stands where 'u' did"),
         ((Y, {"a": P, "b": P}), (Y, {"a": P, "c": P}), "model 'c' is new"),
         ((Y, {"a": P, "b": P}), (Y, {"a": P}), "model 'b' is absent"),
     ],
@@ -98,3 +99,19 @@ def test_a_failed_merge_changes_nothing(other, error, message):
     with pytest.raises(error, match=message):
         accumulator.merge(other)
     assert accumulator.to_bytes() == before
+
+
+def test_an_empty_batch_changes_nothing():
+    for accumulator in (accumulated(Y[:, None], P[:, None]), accumulated(Y, {"a": P})):
+        before = accumulator.to_bytes()
+        accumulator.update(Y[:0], P[:0])
+        accumulator.update([], {"b": []})
+        assert (accumulated([], []) + accumulator).to_bytes() == before
+
+
+@pytest.mark.parametrize("name", [pd.Timestamp("2020"), np.nan])
+def test_unusual_names_survive_pickling_and_match_again(name):
+    frame = pd.DataFrame({name: P})
+    accumulator = pickle.loads(pickle.dumps(accumulated(Y, frame, model_axis=1)))
+    accumulator.update(Y, frame)
+    assert accumulator.result().n.tolist() == [8]

@@ -84,7 +84,15 @@ def test_bools_with_gaps(rng, small_tiles, hold):
 
 
 @pytest.mark.parametrize(
-    "hold", [pa.array, pl.Series, lambda values: pd.array(values, "Int64"), list]
+    "hold",
+    [
+        pa.array,
+        pl.Series,
+        lambda values: pd.array(values, "Int64"),
+        list,
+        pd.Categorical,
+        lambda values: xr.DataArray(pd.Series(values, dtype="Int64")),
+    ],
 )
 def test_gaps_do_not_round_large_integers(hold):
     true, pred = ([None, *(2**60 + int(each) for each in values)] for values in (Y, P))
@@ -166,6 +174,30 @@ def test_frames(rng, small_tiles, frame):
         rs.score(hold(true), pred)
 
 
+@pytest.mark.parametrize("frame", FRAMES)
+def test_a_frame_whose_columns_are_the_rows(rng, small_tiles, frame):
+    true, pred = (
+        rng.integers(1, 99, 100).astype(float),
+        rng.integers(1, 99, (12, 100)).astype(float),
+    )
+    assert_same(
+        rs.score(true, FRAMES[frame](pred), model_axis=0), rs.score(true, pred, model_axis=0)
+    )
+
+
+@pytest.mark.parametrize("dtype", ["f8", ">f4"])
+def test_a_list_of_long_rows_that_lie_anywhere(rng, dtype):
+    matrices = rng.uniform(1, 2, (3, 600, 1024)).astype(dtype)
+    order = rng.permutation(600)
+    true, pred, weight = ([each[row] for row in order] for each in matrices)
+    expected = rs.score(matrices[0], matrices[1], sample_weight=matrices[2])
+    assert_same(rs.score(true, pred, sample_weight=weight), expected)
+    assert_same(rs.score(true, matrices[1, order], sample_weight=weight), expected)
+    pred[500][7] = np.nan
+    with pytest.raises(ValueError, match="row 500, output 7"):
+        rs.score(true, pred)
+
+
 def test_models_in_the_rows_of_a_frame():
     scores = rs.score(Y, pd.DataFrame([P, Y], index=["p", "y"]), model_axis=0)
     assert (scores.models, scores.r2.tolist()) == (["p", "y"], [0.8, 1])
@@ -174,7 +206,12 @@ def test_models_in_the_rows_of_a_frame():
 def test_a_mapping_of_anything(rng, small_tiles):
     true, pred = rng.integers(1, 99, (2, 1500)).astype(float)
     models = {name: hold(pred) for name, hold in VECTORS.items()}
-    models |= {"column": pred[:, None], "frame": pl.DataFrame({"a": pred}), ("tuple", 1): pred}
+    models |= {
+        "column": pred[:, None],
+        "frame": pl.DataFrame({"a": pred}),
+        "labelled": xr.DataArray(pred[:, None]),
+        ("tuple", 1): pred,
+    }
     scores = rs.score(true, models)
     assert scores.models == list(models)
     np.testing.assert_allclose(scores.r2, float(exact(true, pred)["r2"]), rtol=1e-12)
@@ -200,6 +237,12 @@ def test_collections_of_models_with_outputs(rng, small_tiles, hold, shape):
 def test_masks_inside_a_list_are_kept():
     models = [P, np.ma.array([1, 2, 3, 99], mask=[0, 0, 0, 1])]
     assert rs.score(Y, models, model_axis=0, nan_policy="omit").n.tolist() == [4, 3]
+
+
+def test_masked_scalars_in_a_list():
+    pred = [*P, np.ma.masked, np.ma.array(True, mask=True), np.ma.array(3, mask=True)]
+    assert rs.score([*Y, 1, 1, 1], pred, nan_policy="omit").r2 == 0.8
+    assert rs.score([*Y, 1, 1, 1], [[each] for each in pred], nan_policy="omit").r2 == 0.8
 
 
 def test_columns_of_empty_or_null_type():
@@ -242,6 +285,10 @@ def test_torch(dtype):
     check_all_interfaces(true, pred * 1, exact(Y, P))
     assert rs.r2_score(true, torch.stack([true, pred]).T, model_axis=1).tolist() == [1, 0.8]
     assert rs.r2_score(true, [true, pred], model_axis=0).tolist() == [1, 0.8]
+    assert rs.r2_score(true, list(pred)) == rs.r2_score(true, list(pred[:, None])) == 0.8
+    assert rs.score(true, pred).r2_against(pred[0]) == rs.score(Y, P).r2_against(1)
+    with pytest.raises(TypeError, match="y_pred must be a plain, dense tensor"):
+        rs.r2_score(true, pred.to_sparse())
     large = true.repeat(10**6)
     assert peak_mib(lambda: rs.r2_score(large, large)) < 1
 

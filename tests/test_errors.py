@@ -10,7 +10,7 @@ import xarray as xr
 
 import rsquared as rs
 
-from .helpers import P, Y, accumulated
+from .helpers import P, Y, accumulated, peak_mib
 
 TEXT = ["1", "2", "3", "4"]
 DATES = np.arange(4).astype("datetime64[D]")
@@ -29,8 +29,11 @@ BAD_VALUES = [
     (pl.Series(TEXT), TypeError, "not text"),
     (pl.Series(TEXT, dtype=pl.Categorical), TypeError, "categorical"),
     (pa.array(P).dictionary_encode(), TypeError, "categorical"),
-    (pa.table({"id": TEXT}), TypeError, "not text in column 'id'"),
+    (pa.table({"id": TEXT}), TypeError, "'id'.* not text"),
     (pd.DataFrame({"id": TEXT}), TypeError, "'id'.* not text"),
+    (pa.array(pd.period_range("2020", periods=4).array), TypeError, "extension type"),
+    (pa.table({"p": pd.period_range("2020", periods=4).array}), TypeError, "extension type"),
+    (pl.Series(P).cast(pl.Decimal(10, 2)), TypeError, "not decimals"),
     (DATES, TypeError, "not dates"),
     (DATES - DATES, TypeError, "not durations"),
     (pl.Series(DATES), TypeError, "real numbers"),
@@ -137,6 +140,7 @@ def test_wrong_options(options, error, message):
         ([1, 2, 3], ValueError, r"one for each model \(2\)"),
         ("1", TypeError, "not text"),
         ({"a": 1}, ValueError, "no entry for model 'b'"),
+        (xr.DataArray([1, 2], coords={"m": ["b", "a"]}), ValueError, "different order"),
         (pd.Series([1, 2], index=["b", "a"]), ValueError, "different order"),
     ],
 )
@@ -167,6 +171,18 @@ SQUARE = xr.DataArray(np.eye(4), dims=["row", "output"], coords={"row": [3, 1, 2
         (FRAME, FRAME[["v", "u"]], {}, "columns"),
         (FRAME, {"a": pl.from_pandas(FRAME[["v", "u"]])}, {}, "columns"),
         (SQUARE, SQUARE.sortby("row"), {}, "index labels"),
+        (SERIES, {"a": pd.Series(P), "b": SERIES[::-1], "c": pd.Series(P)}, {}, "index labels"),
+        (Y, [pd.Series(P), SERIES, pd.Series(P), SERIES[::-1]], {"model_axis": 0}, "index labels"),
+        (Y, [SERIES] * 3 + [SERIES[::-1]], {"model_axis": 1}, "model names"),
+        *(
+            (pd.Series(Y, index), pd.Series(P, index[::-1].astype(other)), {}, "index labels")
+            for index, other in [
+                (pd.Index([1, None, 2, 3], "Int64"), "Int64"),
+                (pd.Index([1, 0, 2, 3]), "float64"),
+                (pd.Index(["a", None, "b", "c"], "str"), "string"),
+                (pd.date_range("2020", periods=4, tz="UTC"), "datetime64[s, Asia/Tokyo]"),
+            ]
+        ),
         (SQUARE, SQUARE.T, {}, "dimensions"),
         (SQUARE, {"a": SQUARE.T}, {}, "dimensions"),
     ],
@@ -177,7 +193,15 @@ def test_labels_in_another_order(true, pred, options, what):
 
 
 @pytest.mark.parametrize(
-    "index", [list("abcd"), list("abce"), [3, 2, 1, 0], pd.date_range("2020", periods=4)]
+    "index",
+    [
+        list("abcd"),
+        list("abce"),
+        pd.Index([1, 2, 3, 4], "int64[pyarrow]"),
+        pd.Index(list("abcd"), "string"),
+        [3, 2, 1, 0],
+        pd.date_range("2020", periods=4),
+    ],
 )
 def test_equal_or_unrelated_labels_pair_by_position(index):
     assert rs.r2_score(SERIES, pd.Series(P, index=index)) == 0.8
@@ -187,3 +211,14 @@ def test_equal_or_unrelated_labels_pair_by_position(index):
 def test_wrong_thread_counts(count, error):
     with pytest.raises(error, match="number of threads"):
         rs.set_num_threads(count)
+
+
+def test_a_model_axis_that_the_target_has_too():
+    with pytest.raises(ValueError, match="points at dimension 'row'"):
+        rs.score(SQUARE[:, 0], SQUARE, model_axis=0)
+
+
+def test_unrelated_labels_are_told_apart_in_little_memory():
+    values = np.arange(2.0**22)
+    true, pred = pd.Series(values), pd.Series(values, np.arange(2**22) + 1)
+    assert peak_mib(lambda: rs.r2_score(true, pred)) < 2

@@ -73,6 +73,8 @@ def test_baselines():
     np.testing.assert_allclose(scores.r2_against([2.5, 1]), [0.8, 13 / 14], rtol=1e-12)
     large = rs.score(Y.astype(int) + 2**60, P.astype(int) + 2**60)
     assert_close(large.r2_against(2**60 + 1), Fraction(13, 14))
+    tenths = ([10**9 + Fraction(each) / 10 for each in values] for values in (Y, P))
+    assert_close(rs.score(*tenths).r2_against(10**9 + Fraction(1, 10)), Fraction(13, 14))
     with pytest.raises(ValueError, match="range"):
         scores.r2_against(1e200)
 

@@ -11,6 +11,7 @@ from .._engine.driver import accumulate
 from .._engine.vectors import add_vectors
 from .._inputs.faults import checked_nan_policy
 from .._inputs.job import ONE_COLUMN, ONE_NUMBER, checked_model_axis, prepare
+from .._inputs.labels import one_nan
 from .._kernels.state import word_count
 from . import storage
 from .functions import NanPolicy
@@ -56,9 +57,8 @@ class Accumulator:
                 states, held = self._tally or _NO_ROWS
                 if held == ONE_NUMBER or (held == ONE_COLUMN and states.shape == _ONE_STATE):
                     states, omit = states.copy(), self._nan_policy == "omit"
-                    if layout := add_vectors(states, y_true, y_pred, sample_weight, True, omit):
-                        if self._tally and not held.has_outputs:
-                            layout = held
+                    layout = add_vectors(states, y_true, y_pred, sample_weight, True, omit)
+                    if layout and (layout == held or self._tally is None):
                         self._tally = _new_tally(Tally, (states, layout))
                         return
         job = prepare(y_true, y_pred, sample_weight, self._model_axis)
@@ -119,7 +119,19 @@ class Accumulator:
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).from_bytes, (self.to_bytes(),)
+        tally, names = self._tally, None
+        if tally is not None:
+            # Beside the stored form, because pickle can carry names that it cannot, such as dates.
+            names = tally.layout.model_names, tally.layout.output_names
+            tally = Tally(tally.states, tally.layout._replace(model_names=None, output_names=None))
+        data = storage.encode(storage.Contents(self._model_axis, self._nan_policy, tally))
+        return type(self).from_bytes, (data,), names
+
+    def __setstate__(self, names: tuple[Any, Any]) -> None:
+        if self._tally is not None:
+            models, outputs = map(one_nan, names)
+            layout = self._tally.layout._replace(model_names=models, output_names=outputs)
+            self._tally = Tally(self._tally.states, layout)
 
     def __repr__(self) -> str:
         holding = "no rows" if self._tally is None else self._tally.describe()

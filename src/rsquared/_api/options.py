@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.blocks import Array, as_block, as_float64, from_objects
+from .._inputs.adapters import as_source, plain_array
+from .._inputs.blocks import Array, Block, as_block, as_float64
 from .._inputs.job import Layout
 from .._inputs.labels import check_order
 from .._kernels.variant import DOUBLE_DOUBLE
@@ -19,10 +20,18 @@ def checked_flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
+def _exact(value: Any, name: str) -> Block:
+    array = plain_array(value)
+    if array is None:
+        array = np.asanyarray(value, dtype=object if isinstance(value, list | tuple) else None)
+    if array.dtype.kind in "iu" and (abs(array) > 2**53).any():
+        array = array.astype(object)  # Splits each into two floats, where one would round it.
+    return as_block(array, name)
+
+
 def _one_or_each(value: Any, name: str, count: int, each: str, labels: Any) -> Array:
     """Finite numbers, shaped `()` or `(count,)`."""
-    array = np.asanyarray(value, dtype=object if isinstance(value, list | tuple) else None)
-    numbers = as_float64(as_block(array, name))
+    numbers = as_float64(_exact(value, name))
     if numbers.shape not in ((), (count,)):
         raise ValueError(
             f"{name} must be one number, or one for each {each} ({count}), "
@@ -30,8 +39,10 @@ def _one_or_each(value: Any, name: str, count: int, each: str, labels: Any) -> A
         )
     if not np.isfinite(numbers).all():
         raise ValueError(f"{name} must be finite and not missing")
-    if hasattr(value, "iloc"):
-        check_order("labels", [(f"the {each}s", labels), (name, value.index)])
+    if labels and numbers.ndim:
+        check_order(
+            "labels", [(f"the {each}s", labels), (name, as_source(value, name).labels.get(0))]
+        )
     return numbers
 
 
@@ -49,11 +60,9 @@ def checked_features(n_features: Any, models: int, layout: Layout) -> Array:
 
 
 def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array, Array | float]:
-    """The baseline as its nearest float64 and the remainder, which a large integer has."""
+    """The baseline as its nearest float64 and the remainder, which an exact number may have."""
     high = _one_or_each(baseline, "baseline", outputs, "output", layout.output_names)
-    if (abs(high) < 2.0**53).all():
-        return high, 0.0
-    exact = from_objects(np.asarray(baseline, dtype=object), "baseline")
+    exact = _exact(baseline, "baseline").values
     return high, exact["low"] if exact.dtype == DOUBLE_DOUBLE else 0.0
 
 
@@ -68,6 +77,7 @@ def checked_multioutput(multioutput: Any, outputs: int, layout: Layout) -> str |
             )
         return multioutput
     weights = _one_or_each(multioutput, "multioutput", outputs, "output", layout.output_names)
+    weights = weights / (abs(weights).max() or 1)
     if weights.ndim == 0 or weights.sum() == 0:
         raise ValueError("multioutput must have a weight for each output, and a sum other than 0")
     return weights

@@ -10,6 +10,7 @@ import numpy as np
 from .._inputs.blocks import Array
 from .._inputs.faults import NAN_POLICIES
 from .._inputs.job import Layout
+from .._inputs.labels import one_nan
 from .._kernels.state import WORD, word_count
 from .tally import Tally
 
@@ -112,7 +113,7 @@ def _tally(axes: Any, body: bytes, nan_policy: str) -> Tally | None:
     _require(len(body) == 8 * shape[0] * shape[1] * shape[2], "its states do not fit its axes")
     states = np.frombuffer(body, "<f8").astype(np.float64).reshape(shape)
     _require(_are_possible(states, nan_policy), "it holds sums that no data could give")
-    names = (_name(axis["names"], -1) for axis in axes)
+    names = (one_nan(_name(axis["names"], -1)) for axis in axes)
     return Tally(states, Layout(models["present"], outputs["present"], *names))
 
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from .._inputs.blocks import Array
 from .._inputs.faults import resolve_non_finite
-from .._inputs.job import Layout
-from .._inputs.labels import check_order
+from .._inputs.job import ONE_NUMBER, Layout
 from .._kernels.combine import combine_kernel
 from .._kernels.state import WORD
 
@@ -20,7 +19,7 @@ class Tally(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        return not self.states[WORD["count"]].any()
+        return not np.count_nonzero(self.states[WORD["count"]])
 
     def describe(self) -> str:
         _, models, outputs = self.states.shape
@@ -32,10 +31,12 @@ def pooled(held: Tally | None, new: Tally | None, nan_policy: str) -> Tally | No
     """The tally of both sets of rows. Named models are matched by name."""
     if held is None or new is None:
         return held or new
+    if new.is_empty and (new.layout == ONE_NUMBER or not held.is_empty):
+        return held
+    if held.is_empty:
+        return new
     a, b = held.layout, new.layout
     if held.states.shape != new.states.shape or a.has_models != b.has_models:
-        if new.is_empty or held.is_empty:
-            return held if new.is_empty else new
         raise ValueError(
             f"the accumulator has {held.describe()}, but the new data has {new.describe()}"
             + _name_difference(a.model_names, b.model_names)
@@ -44,7 +45,10 @@ def pooled(held: Tally | None, new: Tally | None, nan_policy: str) -> Tally | No
     states = new.states
     if a.model_names and b.model_names and a.model_names != b.model_names:
         states = states[:, _positions(a.model_names, b.model_names)]
-    check_order("columns", [("the accumulator", a.output_names), ("the new data", b.output_names)])
+    if a.output_names and b.output_names and a.output_names != b.output_names:
+        pairs = zip(a.output_names, b.output_names, strict=True)
+        was, now = next(pair for pair in pairs if pair[:1] != pair[1:])
+        raise ValueError(f"y_true must keep its columns, but {now!r} stands where {was!r} did")
     has_outputs = a.has_outputs and b.has_outputs
     layout = Layout(
         a.has_models,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.blocks import Array, Block
+from .._inputs.blocks import Array, Block, gathered
 from .._inputs.faults import resolve_non_finite
 from .._inputs.job import MODEL, OUTPUT, ROW, Job, Operand
 from .._inputs.sources import Index
@@ -14,7 +14,7 @@ from .._kernels.accumulate import accumulate_kernel
 from .._kernels.combine import combine_kernel
 from .._kernels.state import word_count
 from .._kernels.variant import ACROSS_MIN_CELLS, Encoding, Variant, encoding_of
-from .tiles import choose_cell_axis, tiles
+from .tiles import choose_cell_axis, few_rows_at_a_time, tiles
 from .units import add_block
 
 # With fewer models than this, summing the target on its own costs more than it saves.
@@ -36,8 +36,7 @@ def accumulate(job: Job, *, full: bool, nan_policy: str) -> Array:
 
     finite = True
     for tile in tiles(job, cell_axis, across):
-        for piece in _single_blocks(readers, tile):
-            blocks = [reader.read(piece) for reader in readers]
+        for piece, blocks in _read(readers, tile):
             own_states = states[:, piece[outer_axis], piece[cell_axis]]
             add = _add_interleaved if _are_interleaved(blocks) else _add
             finite &= add(own_states, blocks, wishes, fresh=piece[ROW].start == 0)
@@ -74,6 +73,7 @@ def _add(states: Array, blocks: list[Block], wishes: _Wishes, *, fresh: bool) ->
     encodings: list[Any] = [None, None, None]
     arrays: list[Array | None] = [None] * 6
     for position, (values, mask, offsets) in enumerate(blocks):
+        assert values.shape[2] == blocks[1].values.shape[2], "the kernel would read out of bounds"
         encodings[position] = _encoding(values, mask, offsets, 1 if across else 2)
         arrays[position], arrays[position + 3] = values, offsets if mask is None else mask
     kernel = accumulate_kernel(Variant._make((*encodings, full, omit, across, shared)))
@@ -113,14 +113,24 @@ def _add_interleaved(states: Array, blocks: list[Block], wishes: _Wishes, *, fre
     return bool(combine_kernel(wishes.full)(states, np.ascontiguousarray(parts)))
 
 
-def _single_blocks(readers: list["_Reader"], tile: Index) -> Iterator[Index]:
-    """Pieces of a tile, each of which is one block of every input."""
-    for reader in readers:
-        if pieces := reader.split(tile):
-            for piece in pieces:
-                yield from _single_blocks(readers, piece)
+def _read(readers: list["_Reader"], tile: Index) -> Iterator[tuple[Index, list[Block]]]:
+    """Pieces of a tile that are one block of every input, with those blocks."""
+    pieces = next(filter(None, (reader.split(tile) for reader in readers)), None)
+    if pieces is None:
+        blocks = [reader.read(tile) for reader in readers]
+        if not any(map(_has_scattered_rows, blocks)):
+            yield tile, blocks
             return
-    yield tile
+        # Kernels follow offsets from cell to cell but not from row to row, so these are copied.
+        if len(pieces := few_rows_at_a_time(tile)) == 1:
+            yield tile, [gathered(each) if _has_scattered_rows(each) else each for each in blocks]
+            return
+    for piece in pieces:
+        yield from _read(readers, piece)
+
+
+def _has_scattered_rows(block: Block) -> bool:
+    return block.offsets is not None and block.offsets.shape[2] > 1
 
 
 def _encoding(values: Array, mask: Array | None, offsets: Array | None, lane_axis: int) -> Encoding:

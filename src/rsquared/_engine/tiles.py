@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 
 from .._inputs.job import MODEL, OUTPUT, ROW, Job, Operand
+from .._inputs.sources import Index
 from .._kernels.variant import ACROSS_MIN_CELLS, ACROSS_PANEL_CELLS, DOWN_PANEL_CELLS
 
 # Values in a tile. Each costs 0.1 ms to set up, and sets a floor under the size of its units.
@@ -13,8 +14,6 @@ TILE = 2**27
 _CONVERTED_TILE = 2**18
 # Panels side by side in a tile, where there are that many, for threads to take one each.
 _PANELS = 4
-
-Tile = tuple[slice, slice, slice]  # models, outputs, rows
 
 
 def choose_cell_axis(job: Job) -> tuple[int, bool]:
@@ -31,8 +30,8 @@ def choose_cell_axis(job: Job) -> tuple[int, bool]:
     return MODEL, False
 
 
-def tiles(job: Job, cell_axis: int, across: bool) -> Iterator[Tile]:
-    """The tiles of a job. Those of any one cell come in row order."""
+def tiles(job: Job, cell_axis: int, across: bool) -> Iterator[Index]:
+    """Slices of the models, outputs and rows. Those of any one cell come in row order."""
     shape = job.shape
     if shape[ROW] == 0:
         return
@@ -64,6 +63,16 @@ def tiles(job: Job, cell_axis: int, across: bool) -> Iterator[Tile]:
     else:
         # Each model's rows in turn, which reads a file in order.
         yield from ((*cell, row) for cell in cell_spans for row in spans(ROW))
+
+
+def few_rows_at_a_time(tile: Index) -> list[Index]:
+    """Parts of a tile that are small enough to copy, as far as cutting its rows can make them."""
+    models, outputs, rows = tile
+    step = max(
+        1, _CONVERTED_TILE // ((models.stop - models.start) * (outputs.stop - outputs.start))
+    )
+    starts = range(rows.start, rows.stop, step)
+    return [(models, outputs, slice(start, min(start + step, rows.stop))) for start in starts]
 
 
 def _even(length: int, step: int) -> int:

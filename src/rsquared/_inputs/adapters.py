@@ -34,7 +34,10 @@ def plain_array(data: Any) -> Array | None:
         return np.array(data) if set(map(type, data)) == {float} else None
     adapter = _adapter_for(kind)
     if adapter is _from_tensor:
-        return _tensor_array(data)
+        try:
+            return _tensor_array(data, "")
+        except TypeError:
+            return None  # `as_source` raises it again, with the argument's name.
     return np.asarray(data) if adapter is _from_array_like else None
 
 
@@ -85,15 +88,18 @@ def _from_array_like(data: Any, name: str) -> Source:
 
 
 def _from_tensor(tensor: Any, name: str) -> Source:
-    return _from_ndarray(_tensor_array(tensor), name)
+    return _from_ndarray(_tensor_array(tensor, name), name)
 
 
-def _tensor_array(tensor: Any) -> Array:
+def _tensor_array(tensor: Any, name: str) -> Array:
     tensor, torch = tensor.detach(), sys.modules.get("torch")
-    if torch is not None and tensor.dtype is torch.bfloat16:
-        # NumPy cannot receive bfloat16.
-        return np.asarray(tensor.view(torch.int16).numpy()).view(BFLOAT16)
-    return np.asarray(tensor.numpy())
+    try:
+        if torch is not None and tensor.dtype is torch.bfloat16:
+            # NumPy cannot receive bfloat16.
+            return np.asarray(tensor.view(torch.int16).numpy()).view(BFLOAT16)
+        return np.asarray(tensor.numpy())
+    except (RuntimeError, TypeError) as error:
+        raise TypeError(f"{name} must be a plain, dense tensor on the CPU: {error}") from error
 
 
 def _from_store(store: Any, name: str, chunks: Any = None) -> Source:
@@ -116,8 +122,10 @@ def _from_store(store: Any, name: str, chunks: Any = None) -> Source:
 
 def _from_xarray(data: Any, name: str) -> Source:
     variable, corner = data.variable, (slice(0, 1),) * data.ndim
+    if not isinstance(data.dtype, np.dtype):
+        source = _from_pandas_array(variable.data, name)
     # Two reads share memory only if the data is in memory. Asking for `.data` would load a file.
-    if data.chunks is None and np.shares_memory(variable[corner].values, variable[corner].values):
+    elif data.chunks is None and np.shares_memory(variable[corner].values, variable[corner].values):
         source = _from_ndarray(variable.values, name)
     else:
         chunks = data.chunks or data.encoding.get("chunks") or data.encoding.get("chunksizes")
@@ -146,9 +154,13 @@ def _from_pandas_array(array: Any, name: str) -> Source:
 
     def fetch(index: Index) -> Block:
         part = array[index[0]]
+        if len(getattr(dtype, "categories", ())):
+            return Block(
+                as_block(np.asarray(dtype.categories.take(part.codes)), name).values, part.codes < 0
+            )
         plain = getattr(dtype, "numpy_dtype", None)
         if plain is None or not is_readable(plain):
-            return as_block(part.to_numpy(dtype=object), name)
+            return as_block(np.asarray(part.astype(object)), name)
         # Filling with NaN would round 64-bit integers.
         return Block(part.to_numpy(dtype=plain, na_value=plain.type(0)), np.asarray(part.isna()))
 
@@ -197,7 +209,7 @@ def stack(items: Iterable[Any], keys: Any, name: str, axis: int) -> Source:
         if type(item) is np.ndarray and is_readable(item.dtype):
             continue
         parts[position] = source = as_source(item, part_name(position))
-        if source.labels:
+        if source.labels or source.axis_names:
             labelled.append((part_name(position), source))
         if isinstance(source, InMemory) and source.plain is not None:
             parts[position] = source.plain
@@ -215,14 +227,19 @@ def stack(items: Iterable[Any], keys: Any, name: str, axis: int) -> Source:
         raise ValueError(f"{part_name(0)} must be an array, not a single number")
 
     stacked = Stacked(parts, axis).simplest()
-    labels = {}
-    for own_axis, what in enumerate(("index labels", "columns")):
-        found = [(each, source.labels.get(own_axis)) for each, source in labelled]
-        check_order(what, found)
-        labels[own_axis + (own_axis >= axis)] = next((x for _, x in found if x is not None), None)
-    check_order("dimensions", [(each, source.axis_names) for each, source in labelled])
-    stacked.labels = labels
-    if labelled and (names := labelled[0][1].axis_names):
+    by_axis: dict[int, list[tuple[str, Any]]] = {}
+    for each, source in labelled:
+        for own_axis in range(len(stacked.shape) - 1):
+            found = source.part_labels.get(own_axis) or [(each, source.labels.get(own_axis))]
+            if found[0][1] is not None:
+                by_axis.setdefault(own_axis + (own_axis >= axis), []).extend(found)
+    stacked.part_labels = by_axis
+    stacked.labels = {number: found[0][1] for number, found in by_axis.items()}
+
+    dimensions = [(each, source.axis_names) for each, source in labelled if source.axis_names]
+    check_order("dimensions", dimensions)
+    if dimensions:
+        names = dimensions[0][1][: len(stacked.shape) - 1]
         stacked.axis_names = (*names[:axis], None, *names[axis:])
     return stacked
 
@@ -247,7 +264,7 @@ def _from_sequence(items: Sequence[Any], name: str) -> Source:
         return stack(items, range(len(items)), name, axis=0)
 
     def convert(rows: slice) -> Block:
-        part = items[rows]
+        part = _as_numbers(items[rows], len(shape), name)
         try:
             array = np.asarray(part)
         except ValueError as error:
@@ -266,6 +283,26 @@ def _from_sequence(items: Sequence[Any], name: str) -> Source:
         lambda index: InMemory(convert(index[0])).read((slice(None), *index[1:])),
         chunks=(1, *shape[1:]),
     )
+
+
+def _as_numbers(items: Any, axes: int, name: str) -> Any:
+    """Nested lists with any 0-d tensors and masked arrays unwrapped, which NumPy would misread."""
+    if isinstance(items, np.ndarray):
+        return items
+    leaves = items
+    for _ in range(axes - 1):
+        leaves = itertools.chain.from_iterable(x for x in leaves if type(x) is not np.ndarray)
+    kinds = set(map(type, leaves))
+    if not any(hasattr(kind, "shape") and not issubclass(kind, np.generic) for kind in kinds):
+        return items
+    if axes > 1:
+        return [_as_numbers(each, axes - 1, name) for each in items]
+    if any(getattr(each, "shape", ()) != () for each in items):
+        raise ragged(name)
+    return [
+        None if np.ma.is_masked(each) else each.item() if hasattr(each, "item") else each
+        for each in items
+    ]
 
 
 def _all_plain(items: Sequence[Any], axes: int) -> bool:

@@ -4,7 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from .arrow_abi import ArrowArray, ArrowSchema, children, memory, receive_all, strings, words
+from .arrow_abi import (
+    ArrowArray,
+    ArrowSchema,
+    children,
+    memory,
+    metadata,
+    receive_all,
+    strings,
+    words,
+)
 from .blocks import Array, Block, not_real_numbers
 from .sources import Index, InMemory, Joined, Sliced, Source, Stacked
 
@@ -13,7 +22,15 @@ _DTYPES = {
     for code, numpy_code in zip("cCsSiIlLefg", "bBhHiIqQefd", strict=True)
 }
 _BOOL, _NULL, _STRUCT = b"b", b"n", b"+s"
-_TEXT = (b"u", b"U", b"vu", b"z", b"Z", b"vz")
+_EXTENSION = b"ARROW:extension:name"
+# What to call other formats, by how they begin.
+_REFUSED = {
+    "text": (b"u", b"U", b"vu", b"z", b"Z", b"vz"),
+    "dates or durations; convert them to integers in one unit": (b"t",),
+    "decimals; cast them to floats": (b"d:",),
+    "nested values; put each in a column of its own": (b"+",),
+    "128-bit integers; cast them to 64 bits": (b"_pl",),
+}
 
 
 def from_arrow(producer: Any, name: str) -> Source:
@@ -39,6 +56,9 @@ def _plain_table(schema: Any, batches: list[Any], owner: object) -> Source | Non
     fields = children(schema)
     code, *others = set(strings(words(fields, ArrowSchema.format.offset)))
     if others or code not in _DTYPES or words(fields, ArrowSchema.dictionary.offset).any():
+        return None
+    notes = words(fields, ArrowSchema.metadata.offset)
+    if any(_EXTENSION in metadata(int(address)) for address in notes[notes != 0]):
         return None
     dtype, parts = _DTYPES[code], []
     for batch in batches:
@@ -75,12 +95,16 @@ def _any_table(schema: Any, batches: list[Any], owner: object, name: str) -> Sou
 
 def _checked_format(field: Any, name: str) -> bytes:
     code: bytes = field.format
-    if not field.dictionary and (code in _DTYPES or code in (_BOOL, _NULL)):
+    if field.dictionary:
+        found = "dictionary-encoded (categorical) values"
+    elif extension := metadata(field.metadata).get(_EXTENSION):
+        found = f"values of the extension type {extension.decode(errors='replace')!r}"
+    elif code in _DTYPES or code in (_BOOL, _NULL):
         return code
-    found = "text" if code in _TEXT else f"values of Arrow format {code.decode()!r}"
-    found = "dictionary-encoded (categorical) values" if field.dictionary else found
-    column = f" in column {field.name.decode()!r}" if field.name else ""
-    raise not_real_numbers(name, f"{found}{column}")
+    else:
+        kinds = (kind for kind, starts in _REFUSED.items() if code.startswith(starts))
+        found = next(kinds, f"values of Arrow format {code.decode()!r}")
+    raise not_real_numbers(f"{name}[{field.name.decode()!r}]" if field.name else name, found)
 
 
 def _join(chunks: list[Array | Source]) -> Array | Source:

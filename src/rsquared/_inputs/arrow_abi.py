@@ -122,3 +122,15 @@ def words(addresses: Array, offset: int = 0) -> Array:
 
 def strings(addresses: Array) -> list[bytes | None]:
     return list(ctypes.cast(addresses.ctypes.data, POINTER(c_char_p))[: len(addresses)])
+
+
+def metadata(address: int | None) -> dict[bytes, bytes]:
+    """A schema's metadata: the number of pairs, then each key and value after its length."""
+    if not address:
+        return {}
+    texts, position = [], address + 4
+    for _ in range(2 * ctypes.c_int32.from_address(address).value):
+        length = ctypes.c_int32.from_address(position).value
+        texts.append(ctypes.string_at(position + 4, length))
+        position += 4 + length
+    return dict(zip(texts[::2], texts[1::2], strict=True))

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from .._kernels.variant import BFLOAT16, DOUBLE_DOUBLE, is_readable
@@ -66,9 +67,19 @@ def as_block(array: Array, name: str) -> Block:
     raise not_real_numbers(name, _REFUSED_KINDS.get(dtype.kind, f"values of dtype {dtype}"))
 
 
+def gathered(block: Block) -> Block:
+    """A block with offsets, copied into one array."""
+    values, _, offsets = block
+    if offsets is None:
+        return block
+    shape, axis = (2, *values.shape), int(np.argmax(offsets.shape))
+    parts = [as_strided(values, shape, (each, *values.strides))[1] for each in offsets.flat]
+    return Block(np.concatenate(parts, axis, dtype=values.dtype))
+
+
 def as_float64(block: Block) -> NDArray[np.float64]:
-    """Rounded values with NaN for the missing, for messages. The block has no offsets."""
-    values = block.values
+    """Rounded values with NaN for the missing, for messages."""
+    values = gathered(block).values
     if values.dtype == BFLOAT16:
         values = (values["bfloat16"].astype(np.uint32) << 16).view(np.float32)
     elif values.dtype == DOUBLE_DOUBLE:

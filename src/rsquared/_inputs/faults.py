@@ -1,15 +1,14 @@
 """Explain states that are not finite. Only then is the input read a second time."""
 
-import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._kernels.state import SMALLEST_TRUSTED, WORD
 from .blocks import Array, as_float64
-from .job import MODEL, OUTPUT, ROW, Job, Layout, Operand
+from .job import OUTPUT, ROW, Job, Layout, Operand
 from .sources import Index, Source
 
 NAN_POLICIES = ("raise", "omit", "propagate")
@@ -52,40 +51,36 @@ def resolve_non_finite(states: Array, layout: Layout, nan_policy: str, job: Job 
 
 
 def _find_bad_weight(job: Job) -> None:
-    for start, (weight,) in _scan(job, job.operands[2:], model=0):
-        if (bad := ~((weight >= 0) & (weight < np.inf))).any():
-            row, output = np.unravel_index(bad.argmax(), bad.shape)
-            raise ValueError(
-                "sample_weight must be finite and not negative, but is "
-                f"{weight[row, output]} at row {start + row}"
-            )
+    if found := _first(job, job.operands[2:], 0, lambda w: ~((w >= 0) & (w < np.inf))):
+        row, _, (weight,) = found
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but is {weight} at row {row}"
+        )
 
 
 def _find_bad_value(job: Job, model: int, nan_policy: str) -> None:
-    for start, (true, pred, *weight) in _scan(job, job.operands, model):
-        bad = ~(np.isfinite(true) & np.isfinite(pred))
-        if nan_policy == "omit":
-            bad &= ~(np.isnan(true) | np.isnan(pred))
-        if weight:
-            bad &= weight[0] != 0
-        if not bad.any():
-            continue
-        row, output = at = np.unravel_index(bad.argmax(), bad.shape)
-        name, value = "y_true", true[at]
-        if math.isfinite(value):
-            name, value = f"y_pred{_of_model(job.layout, model)}", pred[at]
-        place = f"row {start + row}"
-        if job.shape[OUTPUT] > 1:
-            place += f", output {_label(job.layout.output_names, int(output))}"
-        if math.isnan(value):
-            raise ValueError(
-                f"{name} is missing (NaN, null or masked) at {place}. Pass nan_policy='omit' to "
-                "drop such rows, or 'propagate' to get NaN for the results that they touch"
-            )
+    def is_bad(true: Array, pred: Array, weight: Array | float = 1.0) -> Array:
+        bad: Array = ~(np.isfinite(true) & np.isfinite(pred)) & (weight != 0)
+        return bad & ~(np.isnan(true) | np.isnan(pred)) if nan_policy == "omit" else bad
+
+    if not (found := _first(job, job.operands, model, is_bad)):
+        return
+    row, output, (true, pred, *_) = found
+    name, value = "y_true", true
+    if math.isfinite(true):
+        name, value = f"y_pred{_of_model(job.layout, model)}", pred
+    place = f"row {row}"
+    if job.shape[OUTPUT] > 1:
+        place += f", output {_label(job.layout.output_names, output)}"
+    if math.isnan(value):
         raise ValueError(
-            f"{name} is infinite at {place}. Infinity does not count as missing; pass "
-            "nan_policy='propagate' to get NaN for the results that it touches"
+            f"{name} is missing (NaN, null or masked) at {place}. Pass nan_policy='omit' to "
+            "drop such rows, or 'propagate' to get NaN for the results that they touch"
         )
+    raise ValueError(
+        f"{name} is infinite at {place}. Infinity does not count as missing; pass "
+        "nan_policy='propagate' to get NaN for the results that it touches"
+    )
 
 
 def _label(names: tuple[Any, ...] | None, position: int) -> str:
@@ -96,28 +91,32 @@ def _of_model(layout: Layout, model: int) -> str:
     return f" of model {_label(layout.model_names, model)}" if layout.has_models else ""
 
 
-def _scan(job: Job, operands: tuple[Operand, ...], model: int) -> Iterator[tuple[int, list[Array]]]:
-    """Each first row, with one model's operands from there on as `(rows, outputs)` arrays."""
+def _first(
+    job: Job, operands: tuple[Operand, ...], model: int, is_bad: Callable[..., Array]
+) -> tuple[int, int, list[float]] | None:
+    """The first bad row of one model, its first bad output, and each operand's value there."""
     _, outputs, rows = job.shape
-    step = max(1, _SCAN_VALUES // outputs)
-    for operand in operands:
-        if operand.source.chunks:
-            step = max(step, operand.source.chunks[operand.axes.index(ROW)])
-    for start in range(0, rows, step):
-        stop = min(rows, start + step)
-        spans = {MODEL: slice(model, model + 1), OUTPUT: slice(0, outputs), ROW: slice(start, stop)}
-        arrays = [_load(each.source, tuple(spans[axis] for axis in each.axes)) for each in operands]
-        yield start, [array.reshape(stop - start, -1) for array in arrays]
+    # A chunk's rows at a time if there are chunks, or the store would decode each many times.
+    chunks = [each.source.chunks[each.axes.index(ROW)] for each in operands if each.source.chunks]
+    height = max(1, _SCAN_VALUES // outputs, *chunks)
+    width = max(1, _SCAN_VALUES // height)
+    for top in range(0, rows, height):
+        found, span = [], slice(top, min(rows, top + height))
+        for left in range(0, outputs, width):
+            tile = (slice(model, model + 1), slice(left, min(outputs, left + width)), span)
+            loaded = [_load(each.source, tuple(tile[a] for a in each.axes)) for each in operands]
+            arrays = np.broadcast_arrays(*(each.reshape(span.stop - top, -1) for each in loaded))
+            if (bad := is_bad(*arrays)).any():
+                row, output = map(int, np.unravel_index(bad.argmax(), bad.shape))
+                found.append((top + row, left + output, [each[row, output] for each in arrays]))
+        if found:
+            return min(found)
+    return None
 
 
 def _load(source: Source, index: Index) -> Array:
     pieces = source.split(index)
     if pieces is None:
-        block = source.read(index)
-        if block.offsets is None:
-            return as_float64(block)
-        axis = int(np.argmax(block.offsets.shape))
-        singles = itertools.pairwise(range(index[axis].start, index[axis].stop + 1))
-        pieces = [(*index[:axis], slice(*span), *index[axis + 1 :]) for span in singles]
+        return as_float64(source.read(index))
     axis = next(axis for axis, span in enumerate(index) if pieces[0][axis] != span)
     return np.concatenate([_load(source, piece) for piece in pieces], axis)

@@ -31,6 +31,14 @@ class Operand(NamedTuple):
     def labels(self, axis: int) -> Any:
         return self.source.labels.get(self.axes.index(axis)) if axis in self.axes else None
 
+    def all_labels(self, axis: int) -> list[tuple[str, Any]]:
+        """The labels along an axis, of each part if there are parts, with their owner's name."""
+        if axis not in self.axes:
+            return []
+        return self.source.part_labels.get(self.axes.index(axis)) or [
+            (self.name, self.labels(axis))
+        ]
+
 
 class Job(NamedTuple):
     operands: tuple[Operand, ...]  # the target, the predictions and any weights
@@ -130,8 +138,14 @@ def _check_labels(operands: list[Operand]) -> None:
         return [name for name, axis in zip(names, operand.axes, strict=True) if axis != MODEL]
 
     check_order("dimensions", [(each.name, dimensions(each)) for each in operands])
-    for axis, what in ((ROW, "index labels"), (OUTPUT, "columns")):
-        check_order(what, [(each.name, each.labels(axis)) for each in operands])
+    true, pred = operands[:2]
+    if MODEL in pred.axes and true.source.axis_names and pred.source.axis_names:
+        name = pred.source.axis_names[pred.axes.index(MODEL)]
+        # xarray's default names say nothing about what an axis means.
+        if name in true.source.axis_names and name is not None and not str(name).startswith("dim_"):
+            raise ValueError(f"model_axis points at dimension {name!r}, which y_true has too")
+    for axis, what in ((ROW, "index labels"), (OUTPUT, "columns"), (MODEL, "model names")):
+        check_order(what, (pair for each in operands for pair in each.all_labels(axis)))
 
 
 def _reread_cheaply(operand: Operand) -> Operand:

@@ -21,6 +21,8 @@ class Source:
     # Only their order of size matters: it tells which axis is cheapest to walk.
     strides: tuple[int, ...]
     labels: Mapping[int, Any] = MappingProxyType({})  # by axis
+    # Of a stack: by axis, the name and labels of every part that has any.
+    part_labels: Mapping[int, list[tuple[str, Any]]] = MappingProxyType({})
     axis_names: tuple[Any, ...] | None = None
     # Set if reading copies: the shape of what the store decodes at once, to be read whole.
     chunks: tuple[int, ...] | None = None
