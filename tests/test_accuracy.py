@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import rsquared as rs
 
-from .helpers import accumulated, check_exactly
-from .oracle import assert_close, assert_scores, exact
+from .helpers import P, Y, accumulated, check_exactly
+from .oracle import assert_close, assert_scores, exact, rationals
 
 TARGETS = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -169,3 +169,30 @@ def test_a_remote_row_of_negligible_weight(rng, remote):
 def test_whole_blocks_of_subnormal_weight_are_harmless(rng):
     true, weight = rng.normal(size=5000), np.r_[np.full(4500, 5e-324), np.ones(500)]
     check_exactly(true, true + rng.normal(size=5000), weight)
+
+
+@pytest.mark.parametrize("outputs", [1, 8])
+def test_light_rows_after_heavy_ones_with_a_poor_shift(outputs):
+    """Each light term is just under half a unit of the sum, so all round the same way."""
+    heavy, rows = (8, 4096) if outputs == 1 else (1, 504)
+    for light in np.linspace(1e-16, 4.4e-16, 18):
+        true, weight = np.full(rows, 1.15), np.full(rows, light)
+        true[0], weight[: heavy + 1], weight[0] = 0, 1.74, 1.74 * heavy / 6.9
+        columns = np.tile(true[:, None], outputs)
+        got = rs.r2_score(columns, columns + 0.54, sample_weight=weight)
+        parts = [0, 1, -1]
+        counted = np.array(rationals(weight[parts])) * [1, heavy, rows - heavy - 1]
+        assert_close(got, exact(true[parts], true[parts] + 0.54, counted)["r2"])
+
+
+@pytest.mark.parametrize("weight", [5e-324, 1e-320])
+def test_subnormal_weights_merge_exactly(weight):
+    true, pred, weights = Y * 1e30, P * 1e30, np.full(4, weight)
+    rows = [accumulated(true[[row]], pred[[row]], weights[[row]]) for row in range(4)]
+    assert_close(sum(rows).result().r2, exact(true, pred)["r2"])
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_rmse_when_its_square_is_out_of_range(scale):
+    rmse = rs.score(Y * scale, P * scale, sample_weight=np.full(4, 1 / scale)).rmse
+    assert_close(rmse, scale / 2, scale=scale)

@@ -143,6 +143,8 @@ def test_underflow_between_batches_is_caught_and_can_be_outgrown():
 
 def test_tiny_predictions_of_an_ordinary_target():
     assert rs.r2_score([0, 1], [1e-200, 1]) == 1
+    with pytest.warns(rs.UndefinedMetricWarning, match="range"):
+        assert np.isnan(rs.score([0, 1], [1e-200, 1]).rmse)
     scores = rs.score(Y, P * 1e-200)
     assert_close(scores.r2, exact(Y, P * 1e-200)["r2"])
     with pytest.warns(rs.UndefinedMetricWarning, match="range"):

@@ -30,7 +30,9 @@ def test_each_dtype_in_each_role(rng, position):
     check_exactly(true, pred, abs(weight.astype(float) * 0.75).astype(weight.dtype))
 
 
-@pytest.mark.parametrize("dtype", [np.longdouble, ml_dtypes.float8_e4m3fn, object])
+@pytest.mark.parametrize(
+    "dtype", [np.longdouble, ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3b11fnuz, object]
+)
 def test_dtypes_that_need_converting(rng, small_tiles, dtype):
     true, pred = (rng.normal(size=(2, 1500)).astype(np.longdouble) / 3).astype(dtype)
     offset = 2**55 if dtype is np.longdouble and np.finfo(dtype).nmant > 60 else 0

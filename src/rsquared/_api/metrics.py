@@ -62,49 +62,60 @@ class Metrics:
             return values
         return self._undefined(values, self.n() < 2, "this metric needs at least two rows")
 
-    def _mean(self, field: str) -> Array:
-        return self._undefined(self[field] / self["weight"], self.n() < 1, "there are no rows")
+    def _trusted(self, field: str, what: str) -> Array:
+        sums = self[field]
+        return self._undefined(sums, _underflowed(sums), f"{what} below the supported range")
+
+    def _weight(self) -> Array:
+        return self._undefined(self["weight"], self.n() < 1, "there are no rows")
+
+    def _mean_error(self, field: str) -> Array:
+        lost = (self["absolute_error"] < SMALLEST_TRUSTED) & (self["squared_error"] > 0)
+        sums = self._undefined(self[field], lost, "the errors are below the supported range")
+        return sums / self._weight()
 
     def n(self) -> Array:
         return self["count"]
 
     def sse(self) -> Array:
-        return self["squared_error"]
+        return self._trusted("squared_error", "the squared errors are")
 
     def sst(self) -> Array:
         return self["true_squares"]
 
     def r2(self, sst: Array | None = None, *, force_finite: bool = False) -> Array:
-        sse, sst = self.sse(), self.sst() if sst is None else sst
+        sse, sst = self["squared_error"], self.sst() if sst is None else sst
         values = r2(sse, sst)
         if force_finite and not self._varies:
             values = np.where(sst == 0, sse == 0, values)
         return self._of_two_rows(values)
 
     def mse(self) -> Array:
-        return self._mean("squared_error")
+        return self.sse() / self._weight()
 
     def rmse(self) -> Array:
-        return np.sqrt(self.mse())
+        return np.sqrt(self.sse()) / np.sqrt(self._weight())  # The MSE itself may overflow.
 
     def mae(self) -> Array:
-        return self._mean("absolute_error")
+        return self._mean_error("absolute_error")
 
     def bias(self) -> Array:
-        return self._mean("error")
+        return self._mean_error("error")
+
+    def _raw_bias(self) -> Array:
+        """For terms beside SST, where an underflow cannot matter."""
+        return self["error"] / self["weight"]
 
     def explained_variance(self) -> Array:
         # The errors' own sum of squares has two forms. Each cancels to a fraction of its terms,
         # so take the one whose terms are smaller: the first for good models, else the second.
         spreads = self.sst() + self["pred_squares"]
-        about_bias = self.sse() - self["error"] * self.bias()
-        squares = np.where(self.sse() < spreads, about_bias, spreads - 2 * self["cross"])
+        about_bias = self["squared_error"] - self["error"] * self._raw_bias()
+        squares = np.where(self["squared_error"] < spreads, about_bias, spreads - 2 * self["cross"])
         return self._of_two_rows(r2(np.maximum(squares, 0), self.sst()))
 
     def _pred_squares(self) -> Array:
-        squares = self["pred_squares"]
-        reason = "the spread of y_pred is below the supported range"
-        return self._undefined(squares, _underflowed(squares), reason)
+        return self._trusted("pred_squares", "the spread of y_pred is")
 
     def pearson_r(self) -> Array:
         spread = np.sqrt(self.sst()) * np.sqrt(self._pred_squares())
@@ -112,13 +123,13 @@ class Metrics:
 
     def ccc(self) -> Array:
         # The denominator of Lin's coefficient, SST + Σ w (p - p̄)² + W·bias², has no cancellation.
-        halves = self.sst() / 2 + self["pred_squares"] / 2 + self["error"] * self.bias() / 2
+        halves = self.sst() / 2 + self["pred_squares"] / 2 + self["error"] * self._raw_bias() / 2
         return self._of_two_rows(_within_one(self["cross"] / halves))
 
     def kge(self) -> Array:
         variability = np.sqrt(self._pred_squares()) / np.sqrt(self.sst())
         shape_error = np.hypot(self.pearson_r() - 1, variability - 1)
-        distance = np.hypot(shape_error, self.bias() / self["true_mean"])
+        distance = np.hypot(shape_error, self._raw_bias() / self["true_mean"])
         # `hypot` lets an infinite term hide a NaN one.
         return np.where(np.isnan(self.pearson_r()), np.nan, 1 - distance)
 
@@ -143,9 +154,9 @@ class Metrics:
 
     def adjusted_r2(self, features: Array, intercept: bool, *, force_finite: bool = False) -> Array:
         sst, total, residual = self._regression(features, intercept)
-        unexplained = self.sse() / sst
+        unexplained = self["squared_error"] / sst
         if force_finite:
-            unexplained = np.where(sst == 0, self.sse() != 0, unexplained)
+            unexplained = np.where(sst == 0, self["squared_error"] != 0, unexplained)
         return self._of_two_rows(adjusted_r2(unexplained, total, residual))
 
     def f_test(self, features: Array, intercept: bool) -> tuple[Array, Array]:
@@ -153,7 +164,8 @@ class Metrics:
 
         sst, _, residual = self._regression(features, intercept)
         features = self._undefined(features, features == 0, "the F-test needs at least one feature")
-        statistic = self._of_two_rows((sst - self.sse()) / self.sse() * (residual / features))
+        sse = self.sse()
+        statistic = self._of_two_rows((sst - sse) / sse * (residual / features))
         return statistic, fdtrc(features, residual, np.maximum(statistic, 0))
 
 

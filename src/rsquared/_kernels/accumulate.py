@@ -33,7 +33,7 @@ def accumulate_kernel(variant: Variant) -> Kernel:
     (0 at first), the rows in a segment, the cells in a panel, the units to take at a time, and
     whether to ignore what `states` holds and start from empty.
     `states` then has one `(outer, cell)` set for each segment, joined along `outer`. A call
-    returns after 0.1 s, so repeat it until the plan's next unit is past the last.
+    takes no more units after 0.1 s, so repeat it until the plan's next unit is past the last.
     """
     return compile_kernel(_accumulate, variant)
 
@@ -80,10 +80,9 @@ def _accumulate(
             settled, stop, attempts = 0, groups, 0
             while settled < groups:
                 sweep(variant, panel, block, settled, stop)
-                attempts += 1
                 while settled < groups and _settle(variant, panel, block, settled, attempts):
                     settled, attempts = settled + 1, 0
-                stop = settled + 1
+                stop, attempts = settled + 1, attempts + 1
         finite &= _store_states(variant, panel, states, state_set, groups)
 
         unit += 1

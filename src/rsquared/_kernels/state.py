@@ -94,17 +94,18 @@ def merge(a: State, b: State) -> State:
     a_is_heavier = a["weight"].high >= b["weight"].high
     lighter = where(a_is_heavier, b["weight"].high, a["weight"].high)
     share = where(lighter.equals(0), 0.0, lighter / merged["weight"].high)
-    gap_weight = lighter * (1 - share)
 
-    gaps = {}
+    gaps, weighted_gaps = {}, {}
     for side in ("true", "pred") if "cross" in a else ("true",):
         mean, squares = f"{side}_mean", f"{side}_squares"
         # Moving the heavier mean keeps its digits when the other is remote and all but weightless.
         start = choose(a_is_heavier, a[mean], b[mean])
         gap = gaps[side] = choose(a_is_heavier, b[mean], a[mean]).minus(start)
         merged[mean] = start.plus(Wide(gap * share))
-        between = keep_nonzero(gap * gap_weight * gap, gap.differs(0) & (lighter > 0))
+        # In this order, because a subnormal weight times a fraction would lose its digits.
+        weighted_gaps[side] = gap * lighter * (1 - share)
+        between = keep_nonzero(weighted_gaps[side] * gap, gap.differs(0) & (lighter > 0))
         merged[squares] = merged[squares].plus(Wide(between))
     if "cross" in a:
-        merged["cross"] = merged["cross"].plus(Wide(gaps["true"] * gap_weight * gaps["pred"]))
+        merged["cross"] = merged["cross"].plus(Wide(weighted_gaps["true"] * gaps["pred"]))
     return merged

@@ -5,7 +5,7 @@ runs at the speed of memory, and is as accurate while the shift lies near the me
 says when it did not; the block is then summed again about a better shift.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from . import simd
@@ -50,6 +50,12 @@ def combiner(name: str) -> Callable[[Value, Value], Value]:
     if name.endswith("_bits"):
         return _either_bits
     return simd.minimum if name == "least_weight" else Value.__add__
+
+
+def new_run(names: Iterable[str], lanes: int) -> dict[str, Variable]:
+    """Empty sums. Adding to -0.0 changes nothing, so the compiler drops that step."""
+    zeros = {name: -0.0 if combiner(name) is Value.__add__ else 0.0 for name in names}
+    return {name: Variable(simd.constant(zero, lanes)) for name, zero in zeros.items()}
 
 
 def _either_bits(a: Value, b: Value) -> Value:

@@ -1,5 +1,6 @@
 """Walk a block of the inputs in the order that suits their layout, and take its sums."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,8 +9,8 @@ from .panel import Group, Panel
 from .reading import CELL, ROW, Input, Position
 from .simd import Value, Variable, loop, when
 from .state import Wide
-from .sums import Part, Rows, add_rows, combiner, sum_names
-from .variant import BANDS, Variant
+from .sums import Part, Rows, add_rows, combiner, new_run, sum_names
+from .variant import BANDS, TERMS_PER_RUN, Variant
 
 
 class Block(NamedTuple):
@@ -99,13 +100,17 @@ def _sum_down(
         Position(panel.outer, simd.minimum(first_cell + each, panel.stop_cell - 1), block.start)
         for each in range(len(shifts))
     ]
-    zero = simd.constant(0.0, lanes)
-    sums = [{name: Variable(zero) for name in sum_names(variant, part)} for _ in starts]
+    names = sum_names(variant, part)
+    sums = [{name: Variable(simd.constant(0.0, lanes)) for name in names} for _ in starts]
 
-    def add(read: Callable[[Input, Position], Wide], in_range: Value | None = None) -> None:
+    def add(
+        targets: list[dict[str, Variable]],
+        read: Callable[[Input, Position], Wide],
+        in_range: Value | None = None,
+    ) -> None:
         # Cells summed together share their target and weights.
         true, *weight = (read(each, starts[0]) for each in inputs[::2])
-        for start, cell_sums, cell_shifts in zip(starts, sums, shifts, strict=True):
+        for start, cell_sums, cell_shifts in zip(starts, targets, shifts, strict=True):
             rows = as_rows([true, read(inputs[1], start), *weight])
             add_rows(variant, cell_sums, cell_shifts, rows, in_range)
 
@@ -116,13 +121,19 @@ def _sum_down(
         prefetching.down(variant, panel, *stream, length, alone=len(streams) == 1)
         for stream in streams
     ]
-    for row in loop(0, whole, lanes):
-        for prefetch in prefetchers:
-            prefetch(row)
-        add(lambda source, start, row=row: source.read(start, ROW, lanes, row))  # type: ignore[misc]
+    for run_start in loop(0, whole, TERMS_PER_RUN * lanes):
+        runs = [new_run(names, lanes) for _ in starts]
+        for row in loop(run_start, simd.minimum(run_start + TERMS_PER_RUN * lanes, whole), lanes):
+            for prefetch in prefetchers:
+                prefetch(row)
+            add(runs, functools.partial(Input.read, axis=ROW, lanes=lanes, rows_on=row))
+        for cell_sums, run in zip(sums, runs, strict=True):
+            for name, total in cell_sums.items():
+                total.set(combiner(name)(total.get(), run[name].get()))
     with when(whole < length):
         rest = [simd.minimum(block.start + whole + lane, block.stop - 1) for lane in range(lanes)]
         add(
+            sums,
             lambda source, start: source.gather([start._replace(row=row) for row in rest]),
             in_range=simd.lane_numbers(lanes) < length - whole,
         )
@@ -158,7 +169,7 @@ def _sweep_across(
         common = {"true": Group(variant, panel, first).shifts()["true"]} if variant.shared else {}
         for index in loop(first, stop):
             group = Group(variant, panel, index)
-            sums = {name: Variable(group[name]) for name in sum_names(variant, part)}
+            sums = new_run(sum_names(variant, part), lanes)
             shifts, cell = group.shifts() | common, group.first_cell
             upcoming = [look(cell, start) for look in lookers]
             for number in range(bands):
@@ -170,7 +181,7 @@ def _sweep_across(
                 ]
                 add_rows(variant, sums, shifts, as_rows(vectors))
             for name, total in sums.items():
-                group[name] = total.get()
+                group[name] = combiner(name)(group[name], total.get())
 
     for start in loop(block.start, block.start + band):
         add(start, BANDS)

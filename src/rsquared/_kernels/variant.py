@@ -20,9 +20,11 @@ _TAGGED_KINDS: dict[object, str] = {BFLOAT16: "bfloat16", DOUBLE_DOUBLE: "double
 # called None, and its lanes are loaded one by one.
 VECTOR_STEPS = range(-1, 5)
 
-# No lane adds more terms than this before its sum joins the state. With `CANCELLATION_LIMIT`
-# it bounds the error of a sum of squares: 3 × 8 × 256 × 2⁻⁵³ < 7e-13.
+# A lane adds its terms in short runs, and then adds the runs, so no sum of a block passes through
+# more than 80 roundings. Cancellation magnifies those of SST at most 4 × 8 - 2 times, SSE adds its
+# own, and R² = -1 counts both twice: 2 × 31 × 80 × 2⁻⁵³ < 6e-13.
 TERMS_PER_LANE = 512
+TERMS_PER_RUN = 32  # down the rows; across them, a run is one row from each band
 CANCELLATION_LIMIT = 8
 
 # Rows that cross a panel together. Four spend too long on moving sums; 16 overrun the cache.
@@ -104,7 +106,9 @@ def register_lanes() -> int:
 
 def is_readable(dtype: np.dtype[np.generic]) -> bool:
     """Whether kernels decode this dtype in place."""
-    return dtype.char in "dfe?bBhHiIlLqQ" or dtype is BFLOAT16 or dtype is DOUBLE_DOUBLE
+    # Both tests, because some types of ml_dtypes borrow a kind and others a character.
+    is_standard = dtype.kind in "fiub" and dtype.char in "dfe?bBhHiIlLqQ"
+    return is_standard or dtype is BFLOAT16 or dtype is DOUBLE_DOUBLE
 
 
 @functools.lru_cache(maxsize=256)
