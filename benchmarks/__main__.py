@@ -9,6 +9,7 @@ from . import processes
 from .compare import against_peer, against_read
 from .jobs import JOBS
 from .peers import LIGHT_PEERS, PEERS
+from .read import bytes_read
 
 
 def duration(seconds):
@@ -33,15 +34,16 @@ def report(job, peers):
     ours = timed[fastest][0] if fastest else None
 
     of_read, targets = "", []
-    if sum(array.nbytes for array in data.arrays()) >= 5 * 10**7 or ours is None:
-        ours, _, ratio = against_read(call, data)
-        of_read = f"{ratio:.2f}"
+    size = bytes_read(data.arrays())
+    if size >= 5 * 10**7 or ours is None:
+        ours, read, ratio = against_read(call, data)
+        of_read = f"{ratio:.2f} at {size / read / 1e9:.0f} GB/s"
         if job.of_read:
             targets.append(f"≤ {job.of_read}× read: {verdict(round(ratio, 2) <= job.of_read)}")
     for name, wanted in job.over_peers.items():
         if result := timed.get(fastest if name == "fastest" else name):
             targets.append(f"≥ {wanted}× {name}: {verdict(result[2] >= wanted)}")
-    speed_ups = [f"{timed[name][2]:.1f}" if name in timed else "" for name in peers]
+    speed_ups = [f"{timed[name][2]:.3g}" if name in timed else "" for name in peers]
     row(job.name, duration(ours), of_read, *speed_ups, "; ".join(targets))
 
 

@@ -31,6 +31,10 @@ def _words(array):
     return data[: len(data) // 8 * 8].view(np.int64)
 
 
+def bytes_read(arrays):
+    return sum(_words(array).nbytes for array in arrays)
+
+
 @functools.cache
 def _pool():
     return ThreadPoolExecutor(rs.get_num_threads())
