@@ -211,6 +211,16 @@ def test_eight_processes_share_one_cold_cache(start, tmp_path):
     assert output(score("dfqe")) == "4 of 4"
 
 
+def test_a_warm_start_loads_every_kind_of_kernel_without_the_compiler(start, tmp_path):
+    code = """
+        print(long_r2(), rs.r2_score(Y, {"a": P, "b": Y}), "scipy.linalg" in sys.modules)
+        import numba
+        assert numba.njit(lambda n: np.ones(n).sum())(3) == 3
+    """
+    outputs = [output(start(code, NUMBA_CACHE_DIR=tmp_path / "cache")) for _ in range(2)]
+    assert outputs[1] == "0.8 [0.8 1. ] False"
+
+
 def test_an_upgrade_of_an_inner_kernel_runs_no_stale_code(start, install):
     def sse():
         code = "print(rs.score(Y, P).sse)" + HITS

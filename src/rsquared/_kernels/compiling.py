@@ -12,6 +12,7 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from .arguments import VIEW, StaticType
@@ -22,6 +23,7 @@ _OPTIONS = {
     "fastmath": False,
     "error_model": "numpy",
     "boundscheck": False,
+    "_nrt": False,  # Kernels hold no Numba arrays, so they load without Numba's runtime.
 }
 
 _dispatchers: list[CPUDispatcher] = []  # They own the machine code behind the entry points.
@@ -85,11 +87,19 @@ def compile_kernel(
         return Kernel(MethodType(compiled.entry_point, signature[0]), address)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's disk cache, less its first step: readying the compiler, which imports SciPy's
+    linear algebra and takes as long as all the rest of a warm start."""
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        return self._load_overload(signature, target_context)
+
+
 def _compile(function: FunctionType, signature: tuple[Any, ...], *, cache: bool) -> Any:
     # Not `numba.njit`: under NUMBA_DISABLE_JIT that returns Python, which cannot run vectors.
     dispatcher = CPUDispatcher(function, targetoptions=dict(_OPTIONS))
     if cache:
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)
     dispatcher.compile(signature)
     _dispatchers.append(dispatcher)
     return dispatcher.overloads[signature]
