@@ -1,1 +1,1 @@
-"""Cut a job into tiles, and run the kernels over them on a pool of threads."""
+"""Cut a job into blocks, choose a kernel for each, and share it among threads."""

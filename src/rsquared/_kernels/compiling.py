@@ -88,8 +88,10 @@ def compile_kernel(
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's disk cache, less its first step: readying the compiler, which imports SciPy's
-    linear algebra and takes as long as all the rest of a warm start."""
+    """Numba's disk cache, without its first step of readying the compiler.
+
+    That step imports SciPy's linear algebra, and takes as long as the rest of a warm start.
+    """
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         return self._load_overload(signature, target_context)

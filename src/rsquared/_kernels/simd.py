@@ -67,7 +67,8 @@ class Value:
     __sub__ = _operator("fsub", "sub")
     __rsub__ = _operator("fsub", "sub", reflected=True)
     __mul__ = __rmul__ = _operator("fmul", "mul")
-    __truediv__ = __floordiv__ = _operator("fdiv", "sdiv")
+    __truediv__ = _operator("fdiv", "")
+    __floordiv__ = _operator("", "sdiv")  # Rounds toward zero.
     __and__ = _operator("", "and_")
     __or__ = _operator("", "or_")
     __xor__ = _operator("", "xor")
@@ -84,7 +85,7 @@ class Value:
         return emit("not_", self)
 
     def __abs__(self) -> Value:
-        return call("llvm.fabs", self) if self.is_float else maximum(self, 0 - self)
+        return call("llvm.fabs", self)
 
     def __bool__(self) -> bool:
         raise TypeError("a traced value is known only at run time: use `when` or `where`")
