@@ -20,7 +20,7 @@ from .units import add_block
 # With fewer models than this, summing the target on its own costs more than it saves.
 _SHARING_MODELS = 4
 _WIDENED_TARGET = 2**18
-# Rows too narrow for a vector are folded to about this many cells, if there are enough of them.
+# Rows of a vector or two are folded to about this many cells, if there are enough of them.
 _FOLDED_CELLS, _FOLDED_FROM_ROWS = 128, 2**17
 
 
@@ -84,7 +84,7 @@ def _are_interleaved(blocks: list[Block]) -> bool:
     """Whether all are long runs of rows with a few cells each, such as `(n, 3)` in C order."""
     _, cells, rows = blocks[1].values.shape
     return (
-        1 < cells < ACROSS_MIN_CELLS
+        1 < cells <= _FOLDED_CELLS // ACROSS_MIN_CELLS
         and rows >= _FOLDED_FROM_ROWS
         and all(
             mask is None
