@@ -6,15 +6,16 @@ import re
 import sys
 
 from . import processes
-from .compare import against_peer, against_read
-from .jobs import JOBS
-from .peers import LIGHT_PEERS, PEERS
-from .read import bytes_read
+from .compare import against_floor, against_peer
+from .jobs import TOPICS
+from .jobs.common import HEAVY_PEERS
+from .read import bytes_read, readers
 
 
 def duration(seconds):
-    unit, size = next(each for each in (("s", 1), ("ms", 1e-3), ("µs", 0)) if seconds >= each[1])
-    return f"{seconds / (size or 1e-6):.3g} {unit}"
+    units = (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
+    unit, size = next((each for each in units if seconds >= each[1] * 0.9995), units[-1])
+    return f"{seconds / size:.3g} {unit}"
 
 
 def verdict(met):
@@ -25,26 +26,40 @@ def row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def report(job, peers):
-    data = job.build(1)
-    call = data.call(job.function)
-    timed = {name: against_peer(call, data, job.function, peer) for name, peer in peers.items()}
-    timed = {name: result for name, result in timed.items() if result}
-    fastest = min(timed, key=lambda name: timed[name][2], default=None)
-    ours = timed[fastest][0] if fastest else None
+def figure(ratio):
+    return f"{ratio:.3g}" if ratio < 999 else f"{ratio:,.0f}"
 
-    of_read, targets = "", []
-    size = bytes_read(data.arrays())
-    if size >= 5 * 10**7 or ours is None:
-        ours, read, ratio = against_read(call, data)
-        of_read = f"{ratio:.2f} at {size / read / 1e9:.0f} GB/s"
-        if job.of_read:
-            targets.append(f"≤ {job.of_read}× read: {verdict(round(ratio, 2) <= job.of_read)}")
-    for name, wanted in job.over_peers.items():
-        if result := timed.get(fastest if name == "fastest" else name):
-            targets.append(f"≥ {wanted}× {name}: {verdict(result[2] >= wanted)}")
-    speed_ups = [f"{timed[name][2]:.3g}" if name in timed else "" for name in peers]
-    row(job.name, duration(ours), of_read, *speed_ups, "; ".join(targets))
+
+def report(job, wants_peer):
+    trial, peers, floors, notes = job.build(1), {}, {}, {}
+    for name, peer in trial.peers.items():
+        timing, agree = against_peer(trial, peer()) if wants_peer(name) else (None, True)
+        if timing:
+            peers[name], notes[name] = timing, "" if agree else " (another result)"
+    for name, floor in trial.floors.items():
+        floors[name] = against_floor(trial.call, floor())
+    if (size := bytes_read(trial.arrays)) >= 5 * 10**7 or not (peers or floors):
+        floors["read"] = against_floor(trial.call, readers(trial.arrays) if size else [trial.call])
+        notes["read"] = f" at {size / floors['read'].theirs / 1e9:.0f} GB/s"
+    trial.close()
+
+    ranked = dict(sorted(peers.items(), key=lambda pair: pair[1].ratio))
+    timed = floors | ranked | ({"fastest": next(iter(ranked.values()))} if ranked else {})
+    targets = [
+        f"≤ {most}× {name}: {verdict(round(1 / timed[name].ratio, 2) <= most)}"
+        for name, most in job.within.items()
+    ] + [
+        f"≥ {least}× {name}: {verdict(timed[name].ratio >= least)}"
+        for name, least in job.over.items()
+        if name in timed
+    ]
+    row(
+        job.name,
+        duration(next(iter(timed.values())).ours / trial.repeats),
+        ", ".join(f"{1 / x.ratio:.2f}× {name}{notes.get(name, '')}" for name, x in floors.items()),
+        ", ".join(f"{name} {figure(x.ratio)}{notes[name]}" for name, x in ranked.items()),
+        "; ".join(targets),
+    )
 
 
 def report_processes():
@@ -70,12 +85,16 @@ def main():
     if slowing := {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & os.environ.keys():
         parser.error(f"unset {' and '.join(sorted(slowing))}, which can slow NumPy down")
 
-    peers = {"all": PEERS, "light": LIGHT_PEERS, "none": {}}[arguments.peers]
-    row("Job", "Time", "× read", *peers, "Target")
-    row(*["---"] * (4 + len(peers)))
-    for job in JOBS.values():
-        if re.search(arguments.pattern, job.name):
-            report(job, peers)
+    def wants_peer(name):
+        return arguments.peers == "all" or (arguments.peers == "light" and name not in HEAVY_PEERS)
+
+    for topic, jobs in TOPICS.items():
+        if jobs := [job for job in jobs if re.search(arguments.pattern, f"{topic}: {job.name}")]:
+            print(f"\n### {topic.capitalize()}\n")
+            row("Job", "Time", "Over a floor", "Speed-up over each peer", "Target")
+            row(*["---"] * 5)
+        for job in jobs:
+            report(job, wants_peer)
     if re.search(arguments.pattern, "processes"):
         report_processes()
 

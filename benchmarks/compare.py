@@ -1,14 +1,20 @@
-"""Time one job side by side with its peers and with a bare read."""
+"""Time one job side by side with its peers and its floors."""
 
-import sys
 import time
 import timeit
+from typing import NamedTuple
 
 import numpy as np
 
-from .read import readers
-
 _BURST_SECONDS = 0.02
+
+
+class Timing(NamedTuple):
+    """Median seconds of each, and the median over the rounds of their time over ours."""
+
+    ours: float
+    theirs: float
+    ratio: float
 
 
 def _timer(call):
@@ -23,37 +29,41 @@ def _timer(call):
     return timer, estimate
 
 
-def _agrees(result, expected):
-    """Peers that sum in float32 drift, so this catches only a peer doing another job."""
-    return np.allclose(np.asarray(result, float).ravel(), expected, rtol=0.25, atol=0.05)
-
-
-def against_read(call, data, rounds=25):
-    """Median seconds of the call and of the read, and the median of their ratio in each round."""
-    calls = (call, *readers(data.arrays()))
+def against_floor(call, forms, rounds=25, seconds=5):
+    """Alternate the call with every form of a floor, of which the fastest counts."""
+    calls = (call, *forms)
     for each in calls:
         each()
-    timers = [_timer(each)[0] for each in calls]
+    timers, estimates = zip(*map(_timer, calls), strict=True)
+    rounds = min(rounds, max(3, int(seconds / sum(estimates))))
     times = np.array([[timer() for timer in timers] for _ in range(rounds)])
-    ours, read = times[:, 0], times[:, 1 + np.median(times[:, 1:], axis=0).argmin()]
-    return np.median(ours), np.median(read), np.median(ours / read)
+    ours, floor = times[:, 0], times[:, 1 + np.median(times[:, 1:], axis=0).argmin()]
+    return Timing(np.median(ours), np.median(floor), np.median(floor / ours))
 
 
-def against_peer(call, data, function, peer, rounds=7):
-    """The same for a peer, with the ratio as peer over ours; or None if it cannot do the job."""
-    call()
-    (our_timer, our_estimate), results = _timer(call), []
-    for form in peer(data, function):
-        result = form()
-        if function != "update" and not _agrees(result, data.call("r2_score")()):
-            print(f"{peer.__name__} gives a result far off; its time still counts", file=sys.stderr)
+def agrees(trial, result, tolerance):
+    if trial.answer is None:
+        return True
+    ours, theirs = (
+        np.asarray(each, float).ravel() for each in (trial.answer(trial.call()), result)
+    )
+    return np.allclose(theirs, ours, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+def against_peer(trial, forms, rounds=7, pause=0.15):
+    """The same for a peer's fastest form, and whether all agree with us. None without forms."""
+    trial.call()
+    (our_timer, our_estimate), results, all_agree = _timer(trial.call), [], True
+    for form in forms:
+        # Peers that sum in float32 drift, so this catches only a peer doing another job.
+        all_agree &= agrees(trial, form(), tolerance=0.1)
         their_timer, estimate = _timer(form)
         far_behind = estimate > max(0.1, 6 * our_estimate)
         times = []
         for _ in range(1 if far_behind else rounds):
-            time.sleep(0.15)  # The peer's idle threads spin for a while, and would slow us down.
+            time.sleep(pause)  # The peer's idle threads spin for a while, and would slow us down.
             ours = min(our_timer(), our_timer())
             times.append((ours, estimate if far_behind else min(their_timer(), their_timer())))
         ours, theirs = np.transpose(times)
-        results.append((np.median(ours), np.median(theirs), np.median(theirs / ours)))
-    return min(results, key=lambda result: result[2], default=None)
+        results.append(Timing(np.median(ours), np.median(theirs), np.median(theirs / ours)))
+    return min(results, key=lambda result: result.ratio, default=None), all_agree

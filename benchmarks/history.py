@@ -9,8 +9,7 @@ class Jobs:
     scale = 1
 
     def setup(self, name):
-        job = JOBS[name]
-        self.call = job.build(self.scale).call(job.function)
+        self.call = JOBS[name].build(self.scale).call
         self.call()
 
     def time_job(self, name):

@@ -7,29 +7,33 @@ import numpy as np
 import pytest
 
 from benchmarks import history, read
+from benchmarks.compare import agrees
 from benchmarks.jobs import JOBS
-from benchmarks.peers import LIGHT_PEERS
+from benchmarks.jobs.common import HEAVY_PEERS
 
 SCALE = 0.002
 
 
 @pytest.mark.parametrize("name", JOBS)
 def test_job(benchmark, name):
-    data = JOBS[name].build(SCALE)
-    benchmark(data.call(JOBS[name].function))
-    ours = data.call("r2_score")()
-    forms = [form for peer in LIGHT_PEERS.values() for form in peer(data, "r2_score")]
-    assert forms
-    for form in forms:
-        # The peers round every step to the input's precision.
-        np.testing.assert_allclose(form(), ours, rtol=1e-9 if data.pred.itemsize == 8 else 1e-3)
+    trial = JOBS[name].build(SCALE)
+    try:
+        assert benchmark(trial.call) is not None or trial.answer is None
+        for peer in trial.peers.keys() - HEAVY_PEERS:
+            for form in trial.peers[peer]():
+                assert agrees(trial, form(), trial.tolerance), peer
+        for floor in trial.floors.values():
+            for form in floor():
+                form()
+    finally:
+        trial.close()
 
 
 def test_asv_suite():
     suite, name = history.Jobs(), "100 rows, float64"
     suite.setup(name)
     suite.time_job(name)
-    assert suite.call() == JOBS[name].build(1).call("r2_score")()
+    assert suite.call() == JOBS[name].build(1).call()
 
 
 def test_the_bare_read_reads_everything():

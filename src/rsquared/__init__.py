@@ -1,10 +1,17 @@
 """R², adjusted R² and related metrics from one exact pass, at the speed of memory."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from ._api.accumulator import Accumulator
 from ._api.functions import adjusted_r2_score, r2_score, score
 from ._api.metrics import UndefinedMetricWarning
 from ._api.scores import FTest, Scores
 from ._engine.pool import get_num_threads, set_num_threads
+
+if TYPE_CHECKING:
+    from . import capi as capi
+    from . import jit as jit
 
 __version__ = "0.1.0"
 
@@ -19,3 +26,11 @@ __all__ = [
     "score",
     "set_num_threads",
 ]
+
+
+if not TYPE_CHECKING:  # Else a type checker would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name in ("capi", "jit"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

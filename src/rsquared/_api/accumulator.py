@@ -3,13 +3,13 @@
 import os
 import threading
 import weakref
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .._engine.driver import accumulate
 from .._engine.vectors import add_vectors
-from .._inputs.faults import checked_nan_policy
+from .._inputs.faults import checked_nan_policy, resolve_non_finite
 from .._inputs.job import ONE_COLUMN, ONE_NUMBER, checked_model_axis, prepare
 from .._inputs.labels import one_nan
 from .._kernels.state import word_count
@@ -17,6 +17,9 @@ from . import storage
 from .functions import NanPolicy
 from .scores import Scores
 from .tally import Tally, pooled
+
+if TYPE_CHECKING:
+    from ..jit import State
 
 _ONE_STATE = (word_count(full=True), 1, 1)
 _NO_ROWS = Tally(np.zeros(_ONE_STATE), ONE_NUMBER)
@@ -96,6 +99,26 @@ class Accumulator:
             ValueError: The bytes are cut short, damaged, foreign or from a newer format.
         """
         return cls._holding(*storage.decode(data))
+
+    @classmethod
+    def from_state(cls, state: "State", nan_policy: NanPolicy = "raise") -> Self:
+        """Carry on from a state of `rsquared.jit`.
+
+        Raises:
+            ValueError: The state has met a non-finite value, and `nan_policy` is not "propagate".
+        """
+        from .._kernels import operations
+
+        checked_nan_policy(nan_policy)
+        states = np.reshape(operations.from_state(state).settled, _ONE_STATE)
+        if not np.isfinite(states).all():
+            if nan_policy != "propagate":
+                raise ValueError(
+                    "the state has met NaN, infinity or a sum that overflows, and cannot drop it. "
+                    "Pass nan_policy='propagate' to carry on with NaN"
+                )
+            resolve_non_finite(states, ONE_NUMBER, nan_policy, job=None)
+        return cls._holding(None, nan_policy, Tally(states, ONE_NUMBER) if states.any() else None)
 
     @classmethod
     def _holding(cls, model_axis: int | None, nan_policy: Any, tally: Tally | None) -> Self:

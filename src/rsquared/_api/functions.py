@@ -10,8 +10,9 @@ from .._engine.vectors import add_vectors
 from .._inputs.blocks import Array
 from .._inputs.faults import NAN_POLICIES, checked_nan_policy
 from .._inputs.job import Job, prepare
+from .._kernels.formulas import adjusted_r2, r2
 from .._kernels.state import SMALLEST_TRUSTED, WORD, word_count
-from .metrics import Metrics, adjusted_r2, present, r2
+from .metrics import Metrics, present
 from .options import checked_features, checked_flag, checked_multioutput
 from .scores import Result, Scores
 

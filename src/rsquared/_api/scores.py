@@ -7,17 +7,13 @@ import numpy as np
 
 from .._inputs.blocks import Array
 from .._inputs.job import Layout
+from .._kernels.formulas import METRICS
 from . import display
-from .metrics import Metrics, check_range, present
+from .metrics import Metrics, present
 from .options import checked_baseline, checked_features, checked_flag
 
 # A float, or a float64 array. As a union it would make every caller narrow the type first.
 Result = Any
-
-_COLUMNS = (
-    *("n", "sse", "sst", "r2", "mse", "rmse", "mae", "bias"),
-    *("explained_variance", "pearson_r", "ccc", "kge"),
-)
 
 
 class FTest(NamedTuple):
@@ -35,7 +31,7 @@ class Scores:
     """
 
     def __init__(self, states: Array, layout: Layout) -> None:
-        check_range(states)
+        Metrics(states)  # Refuses states that underflow has robbed of digits.
         self._states, self._layout = states, layout
 
     def _read(self, name: str) -> Result:
@@ -154,7 +150,7 @@ class Scores:
         if self.outputs is not None:
             columns["output"] = self.outputs * model_count
         with Metrics(self._states) as metrics:
-            return columns | {name: np.ravel(getattr(metrics, name)()).copy() for name in _COLUMNS}
+            return columns | {name: np.ravel(getattr(metrics, name)()).copy() for name in METRICS}
 
     def __repr__(self) -> str:
         return display.as_text(display.summarise(self._states, self._layout))

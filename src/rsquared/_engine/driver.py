@@ -48,7 +48,7 @@ def accumulate(job: Job, *, full: bool, nan_policy: str) -> Array:
 
 
 class _Wishes(NamedTuple):
-    """The last four fields of a `Variant`. A block may be too narrow for the last two."""
+    """Four fields of a `Variant`. A block may be too narrow for the last two."""
 
     full: bool
     omit: bool
@@ -76,7 +76,7 @@ def _add(states: Array, blocks: list[Block], wishes: _Wishes, *, fresh: bool) ->
         assert values.shape[2] == blocks[1].values.shape[2], "the kernel would read out of bounds"
         encodings[position] = _encoding(values, mask, offsets, 1 if across else 2)
         arrays[position], arrays[position + 3] = values, offsets if mask is None else mask
-    kernel = accumulate_kernel(Variant._make((*encodings, full, omit, across, shared)))
+    kernel = accumulate_kernel(Variant._make((*encodings, full, omit, across, shared, True)))
     return add_block(kernel, states, arrays, full=full, across=across, fresh=fresh)
 
 

@@ -66,7 +66,7 @@ class _Team:
         """Make one kernel call on up to this many threads, the caller's among them."""
         helpers = threads - 1
         if helpers < 1:
-            return kernel.call(*arguments)
+            return int(kernel.call(*arguments))
         if self._size < helpers:
             self._grow(helpers, follow_kernel())
         lead = lead_kernel()

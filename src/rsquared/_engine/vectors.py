@@ -62,7 +62,7 @@ def _kernel(full: bool, omit: bool, *storage: Any) -> Kernel | None:
         if not is_readable(dtype):
             return None
         encodings[position] = encoding_of(dtype, strides[0])
-    kernel = accumulate_kernel(Variant._make((*encodings, full, omit, False, False)))
+    kernel = accumulate_kernel(Variant(encodings[0], encodings[1], encodings[2], full, omit))
     if len(calls := _small_calls[full][omit]) < _REMEMBERED:
         calls[storage] = kernel.call
     return kernel

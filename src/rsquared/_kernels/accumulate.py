@@ -3,19 +3,18 @@
 import functools
 
 from . import simd, system
+from .absorb import MAX_ATTEMPTS, attempt, first_shifts
 from .arguments import View
 from .compiling import Kernel, compile_kernel
 from .panel import Group, Panel, slot_names
 from .reading import Position
 from .simd import INDEX, Value, Variable, loop, when
-from .state import Wide, choose, fields, merge
+from .state import empty_state
 from .stored import StoredStates
-from .sums import block_state, cancels, counted, sides, sum_names
+from .sums import Rows, sum_names
 from .sweep import Block, as_rows, inputs_of, sweep
 from .variant import ACROSS_MIN_CELLS, Variant
 
-# A new shift gains at least 13 digits, so this many cross the whole range of float64.
-_MAX_ATTEMPTS = 48
 # Python sees Ctrl-C only between calls, and a memory map may lie on a slow disk.
 _CALL_MICROSECONDS = 100_000
 
@@ -153,7 +152,7 @@ def _load_states(
         with when(fresh.equals(0)):
             group.set_state(stored.read(variant.full))
         with when(fresh.differs(0)):
-            group.set_state(dict.fromkeys(fields(variant.full), Wide(simd.constant(0.0))))
+            group.set_state(empty_state(variant.full))
     return groups
 
 
@@ -172,31 +171,18 @@ def _store_states(
 
 @simd.traced
 def _choose_shifts(variant: Variant, panel: Panel, block: Block, groups: Value) -> None:
-    """Shift by the mean so far or, before there is one, by the first row that counts.
-
-    Either makes every deviation of a constant input exactly zero.
-    """
     inputs = inputs_of(variant, block)
+
+    def read_row(group: Group, row: Value) -> Rows:
+        lanes = range(variant.group_cells)
+        cells = [simd.minimum(group.first_cell + lane, panel.stop_cell - 1) for lane in lanes]
+        positions = [Position(panel.outer, cell, row) for cell in cells]
+        return as_rows([each.gather(positions) for each in inputs])
+
     for index in loop(0, groups):
         group = Group(variant, panel, index)
-        for side in sides(variant):
-            group.set_wide(f"{side}_shift", group.wide(f"{side}_mean"))
-        unset = Variable(group["count.high"].equals(0))
-        done = Variable(~simd.any_lane(unset.get()))
-        cells = [
-            simd.minimum(group.first_cell + lane, panel.stop_cell - 1)
-            for lane in range(variant.group_cells)
-        ]
-        for row in loop(block.start, block.stop, until=done):
-            positions = [Position(panel.outer, cell, row) for cell in cells]
-            rows = as_rows([each.gather(positions) for each in inputs])
-            counts = counted(variant, rows)
-            found = unset.get() if counts is None else unset.get() & counts
-            for side in sides(variant):
-                name = f"{side}_shift"
-                group.set_wide(name, choose(found, getattr(rows, side), group.wide(name)))
-            unset.set(unset.get() & ~found)
-            done.set(~simd.any_lane(unset.get()))
+        read = functools.partial(read_row, group)
+        group.set_shifts(first_shifts(variant, group.state(), read, block.start, block.stop))
 
 
 @simd.traced
@@ -205,15 +191,10 @@ def _settle(variant: Variant, panel: Panel, block: Block, index: Value, attempts
     group, width = Group(variant, panel, index), variant.group_cells
     sums = {name: group[name] for name in sum_names(variant)}
     row_count = simd.splat((block.stop - block.start).cast("sitofp", simd.DOUBLE), width)
-    merged = merge(group.state(), block_state(variant, sums, group.shifts(), row_count))
-
-    any_lost = simd.truth(False, width)
-    for side in sides(variant):
-        lost = cancels(sums, merged, side) & (simd.lane_numbers(width) < group.cell_count)
-        name = f"{side}_shift"
-        group.set_wide(name, choose(lost, merged[f"{side}_mean"], group.wide(name)))
-        any_lost |= lost
-    accepted = ~simd.any_lane(any_lost) | (attempts >= _MAX_ATTEMPTS)
+    merged, lost, shifts = attempt(variant, group.state(), sums, group.shifts(), row_count)
+    group.set_shifts(shifts)
+    is_real = simd.lane_numbers(width) < group.cell_count
+    accepted = ~simd.any_lane(lost & is_real) | (attempts >= MAX_ATTEMPTS)
     with when(accepted):
         group.set_state(merged)
     return accepted

@@ -17,7 +17,7 @@ from numba.core.registry import CPUDispatcher, cpu_target
 
 from .arguments import VIEW, StaticType
 
-_OPTIONS = {
+OPTIONS = {
     "nopython": True,
     "nogil": True,
     "fastmath": False,
@@ -57,7 +57,7 @@ def _build_digest() -> bytes:
 
 
 class Kernel(NamedTuple):
-    call: Callable[..., int]
+    call: Callable[..., Any]
     address: int  # of the same function, for calls from compiled code
 
 
@@ -67,24 +67,38 @@ def compile_kernel(
     """Compile `function(static, ...)`, or load it from disk, with `static` bound.
 
     The other parameters are arrays, except those named in `integers`.
-
-    Numba names cache files after the function. It notices edits only to the function's own
-    file, and two processes that add different signatures at once can swap their entries.
-    A name made from every kernel source, the processor and `static` avoids both faults.
     """
+    _, *names = inspect.signature(function).parameters
+    signature = (StaticType(static), *(numba.int64 if n in integers else VIEW for n in names))
+    call, address = compile_function(function, signature)
+    return Kernel(MethodType(call, signature[0]), address)
+
+
+def compile_function(function: Callable[..., Any], signature: tuple[Any, ...]) -> Kernel:
+    """Compile a function for these Numba types, or load it from disk."""
     with _lock:
-        tag = hashlib.sha256(_build_digest() + repr(static).encode()).hexdigest()[:20]
-        variant = FunctionType(function.__code__, function.__globals__)
-        variant.__qualname__ = f"{function.__name__}_{tag}"
-        _, *names = inspect.signature(function).parameters
-        signature = (StaticType(static), *(numba.int64 if n in integers else VIEW for n in names))
+        variant = renamed(function, signature)
         try:
             compiled = _compile(variant, signature, cache=True)
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
             # No folder is writable, the disk is full or a cache file is damaged.
             compiled = _compile(variant, signature, cache=False)
         address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
-        return Kernel(MethodType(compiled.entry_point, signature[0]), address)
+        return Kernel(compiled.entry_point, address)
+
+
+def renamed(function: Callable[..., Any], variant: object) -> FunctionType:
+    """A copy of the function, named after every kernel source, the processor and the variant.
+
+    Numba names cache files and symbols after the function. It notices edits only to the
+    function's own file, and two processes that add different signatures at once can swap their
+    entries. Such a name avoids both faults.
+    """
+    tag = hashlib.sha256(_build_digest() + repr(variant).encode()).hexdigest()[:20]
+    code, defaults = function.__code__, function.__defaults__
+    copy = FunctionType(code, function.__globals__, None, defaults, function.__closure__)
+    copy.__qualname__ = f"{function.__name__}_{tag}"
+    return copy
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -96,10 +110,14 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         return self._load_overload(signature, target_context)
 
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """The file's name says the rest. Numba's own key differs in each process for a closure."""
+        return signature
+
 
 def _compile(function: FunctionType, signature: tuple[Any, ...], *, cache: bool) -> Any:
     # Not `numba.njit`: under NUMBA_DISABLE_JIT that returns Python, which cannot run vectors.
-    dispatcher = CPUDispatcher(function, targetoptions=dict(_OPTIONS))
+    dispatcher = CPUDispatcher(function, targetoptions=dict(OPTIONS))
     if cache:
         dispatcher._cache = _Cache(function)
     dispatcher.compile(signature)

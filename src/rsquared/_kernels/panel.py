@@ -7,6 +7,7 @@ one whole load or store, whatever the strides of the caller's states.
 from typing import Any, NamedTuple
 
 from . import simd
+from .absorb import Shifts, as_shift
 from .simd import Value
 from .state import State, Wide, fields
 from .sums import sides, sum_names
@@ -66,9 +67,12 @@ class Group:
         for field, value in state.items():
             self.set_wide(field, value)
 
-    def shifts(self) -> dict[str, Wide]:
-        shifts = {}
-        for side in sides(self._variant):
-            shift = self.wide(f"{side}_shift")
-            shifts[side] = shift if getattr(self._variant, side).is_wide else Wide(shift.high)
-        return shifts
+    def shifts(self) -> Shifts:
+        variant = self._variant
+        return {
+            side: as_shift(variant, side, self.wide(f"{side}_shift")) for side in sides(variant)
+        }
+
+    def set_shifts(self, shifts: Shifts) -> None:
+        for side, shift in shifts.items():
+            self.set_wide(f"{side}_shift", shift)

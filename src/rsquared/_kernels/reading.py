@@ -1,5 +1,6 @@
 """Read a vector of any dtype and stride as float64, exactly."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ class Input(NamedTuple):
             )
 
         encoding = self.encoding
-        value = _decode(
+        value = decode(
             encoding, fetcher(self.values, self.address(at), encoding.step, encoding.size)
         )
         if encoding.masked:
@@ -58,13 +59,18 @@ class Input(NamedTuple):
 
     def gather(self, positions: Sequence[Position]) -> Wide:
         """Read one lane from each position."""
+        return self._collect(positions, simd.pack)
 
+    def scalar(self, at: Position) -> Wide:
+        return self._collect([at], operator.itemgetter(0))
+
+    def _collect(self, positions: Sequence[Position], join: Callable[[list[Value]], Value]) -> Wide:
         def fetcher(addresses: list[Value]) -> _Fetch:
-            return lambda element, offset: simd.pack(
+            return lambda element, offset: join(
                 [simd.load(address + offset, element) for address in addresses]
             )
 
-        value = _decode(self.encoding, fetcher([self.address(at) for at in positions]))
+        value = decode(self.encoding, fetcher([self.address(at) for at in positions]))
         if self.encoding.masked:
             value = _hide(value, fetcher([address_in(self.side, at) for at in positions]))
         return value
@@ -109,7 +115,7 @@ def _hide(value: Wide, fetch_mask: _Fetch) -> Wide:
     return Wide(where(simd.splat(missing, lanes), float("nan"), value.high), value.low)
 
 
-def _decode(encoding: Encoding, fetch: _Fetch) -> Wide:
+def decode(encoding: Encoding, fetch: _Fetch) -> Wide:
     kind, size = encoding.kind, encoding.size
     if kind == "double-double":
         return Wide(fetch(DOUBLE, 0), fetch(DOUBLE, 8))

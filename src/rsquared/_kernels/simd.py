@@ -68,6 +68,7 @@ class Value:
     __rsub__ = _operator("fsub", "sub", reflected=True)
     __mul__ = __rmul__ = _operator("fmul", "mul")
     __truediv__ = _operator("fdiv", "")
+    __rtruediv__ = _operator("fdiv", "", reflected=True)
     __floordiv__ = _operator("", "sdiv")  # Rounds toward zero.
     __and__ = _operator("", "and_")
     __or__ = _operator("", "or_")
@@ -188,6 +189,15 @@ def multiply_add(a: Value, b: Operand, c: Value) -> Value:
     return call("llvm.fmuladd", *_alike(a, b, c))
 
 
+def sqrt(value: Value) -> Value:
+    return call("llvm.sqrt", value)
+
+
+def hypot(a: Value, b: Value) -> Value:
+    """For scalars only."""
+    return call_external("hypot", DOUBLE, a.llvm, b.llvm)
+
+
 def fold(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
     """Combine the lanes pairwise into one scalar."""
     while half := vector.lanes // 2:
@@ -196,7 +206,7 @@ def fold(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
 
 
 def any_lane(mask: Value) -> Value:
-    return emit("bitcast", mask, ir.IntType(mask.lanes)).differs(0)
+    return emit("bitcast", mask, ir.IntType(mask.lanes)).differs(0) if mask.lanes else mask
 
 
 def load(address: Value, element: ir.Type = DOUBLE, lanes: int = 0) -> Value:
@@ -258,6 +268,24 @@ def when(condition: Value) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def seldom(condition: Value) -> Iterator[tuple[Any, Any]]:
+    """`if` and `else` at run time, as a context for each. The registers go to the second."""
+    block = _builder.get().block
+    with _builder.get().if_else(condition.llvm) as branches:
+        block.terminator.set_weights([1, 100_000])
+        yield branches
+
+
+@contextmanager
+def tracing(builder: ir.IRBuilder) -> Iterator[None]:
+    token = _builder.set(builder)
+    try:
+        yield
+    finally:
+        _builder.reset(token)
+
+
 def _to_python(numba_type: types.Type, llvm: ir.Value) -> Any:
     if isinstance(numba_type, StaticType):
         return numba_type.value
@@ -275,12 +303,9 @@ def traced(function: Callable[..., Value | None]) -> Callable[..., Any]:
         packed = types.StarArgTuple.from_types([types.unliteral(each) for each in argument_types])
 
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-            token = _builder.set(builder)
-            try:
+            with tracing(builder):
                 result = function(*_to_python(packed, arguments[0]))
                 return INDEX(0) if result is None else result.cast("zext", INDEX).llvm
-            finally:
-                _builder.reset(token)
 
         return types.int64(packed), generate
 

@@ -17,10 +17,13 @@ A lean state has the left column alone, which is all that R² needs.
 
 from __future__ import annotations
 
+import functools
+import math
 import sys
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from .simd import Value, maximum, where
+from .simd import Value, Variable, constant, maximum, where
 
 LEAN_FIELDS = ("count", "weight", "true_mean", "true_squares", "squared_error")
 FULL_FIELDS = (*LEAN_FIELDS, "error", "absolute_error", "pred_mean", "pred_squares", "cross")
@@ -73,6 +76,41 @@ def choose(condition: Value, if_true: Wide, if_false: Wide) -> Wide:
 
 
 State: TypeAlias = dict[str, Wide]
+
+
+class Wides:
+    """Named wide numbers, such as a state, that change inside a `loop` or a `when`."""
+
+    def __init__(self, initial: Mapping[str, Wide]) -> None:
+        self._words = {
+            name: [Variable(word) for word in wide if word is not None]
+            for name, wide in initial.items()
+        }
+
+    def get(self) -> dict[str, Wide]:
+        return {name: Wide(*(each.get() for each in words)) for name, words in self._words.items()}
+
+    def set(self, values: Mapping[str, Wide]) -> None:
+        for name, words in self._words.items():
+            for variable, word in zip(words, values[name], strict=False):
+                variable.set(constant(0.0, values[name].high.lanes) if word is None else word)
+
+
+def from_words(words: Sequence[Value]) -> State:
+    pairs = map(Wide, words[::2], words[1::2])
+    return dict(zip(FULL_FIELDS, pairs, strict=False))
+
+
+def to_words(state: State) -> list[Value]:
+    return [word for field in fields("cross" in state) for word in state[field] if word is not None]
+
+
+def empty_state(full: bool, lanes: int = 0) -> State:
+    return from_words([constant(0.0, lanes)] * word_count(full))
+
+
+def is_finite(state: State) -> Value:
+    return functools.reduce(Value.__and__, (abs(each.high) < math.inf for each in state.values()))
 
 
 def keep_nonzero(squares: Value, is_nonzero: Value) -> Value:

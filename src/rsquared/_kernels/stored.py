@@ -6,7 +6,7 @@ from . import simd
 from .arguments import View
 from .reading import address_in
 from .simd import Value, Variable, when
-from .state import WORD, State, Wide, fields
+from .state import State, from_words, is_finite, to_words, word_count
 
 
 class StoredStates(NamedTuple):
@@ -31,7 +31,7 @@ class StoredStates(NamedTuple):
         return self.first_cell + self.lanes <= self.stop_cell
 
     def read(self, full: bool) -> State:
-        words = [Variable(simd.constant(0.0, self.lanes)) for _ in range(2 * len(fields(full)))]
+        words = [Variable(simd.constant(0.0, self.lanes)) for _ in range(word_count(full))]
         with when(self._is_whole()):
             for word, vector in enumerate(words):
                 vector.set(simd.load(self._address(word), lanes=self.lanes))
@@ -39,29 +39,18 @@ class StoredStates(NamedTuple):
             for word, vector in enumerate(words):
                 addresses = [self._address(word, lane) for lane in range(self.lanes)]
                 vector.set(simd.pack([simd.load(address) for address in addresses]))
-        return {
-            field: Wide(words[WORD[field]].get(), words[WORD[field] + 1].get())
-            for field in fields(full)
-        }
+        return from_words([word.get() for word in words])
 
     def write(self, state: State) -> Value:
         """Store the states, and return whether they are all finite."""
-        words = {
-            WORD[field] + half: vector
-            for field, wide in state.items()
-            for half, vector in enumerate(wide)
-            if vector is not None
-        }
+        words = to_words(state)
         with when(self._is_whole()):
-            for word, vector in words.items():
+            for word, vector in enumerate(words):
                 simd.store(self._address(word), vector)
         with when(~self._is_whole()):
-            for word, vector in words.items():
+            for word, vector in enumerate(words):
                 # Last lane first, so that the real last cell overwrites the spare lanes.
                 for lane in reversed(range(self.lanes - 1)):
                     simd.store(self._address(word, lane), vector.lane(lane))
-        finite = simd.truth(True, self.lanes)
-        for wide in state.values():
-            finite &= abs(wide.high) < float("inf")
         is_real = simd.lane_numbers(self.lanes) < self.stop_cell - self.first_cell
-        return ~simd.any_lane(is_real & ~finite)
+        return ~simd.any_lane(is_real & ~is_finite(state))

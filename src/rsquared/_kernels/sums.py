@@ -141,7 +141,9 @@ def block_state(
 
     count = weight = sums.get("count", row_count)
     if variant.weight:
-        weight = where(sums["least_weight"] < 0, float("nan"), sums["weight"])
+        weight = sums["weight"]
+    if "least_weight" in sums:
+        weight = where(sums["least_weight"] < 0, float("nan"), weight)
     state = {
         "count": Wide(count),
         "weight": Wide(weight),

@@ -58,7 +58,7 @@ def _share_target(variant: Variant, panel: Panel, block: Block, first: Value, st
             true=variant.true._replace(step=None, mask_step=None),
             weight=variant.weight and variant.weight._replace(step=None, mask_step=None),
         )
-    (totals,) = _sum_down(walker, panel, block, panel.first_cell, [shifts], "target")
+    (totals,) = _sum_cells(walker, panel, block, panel.first_cell, [shifts], "target")
     for index in loop(first, stop):
         group = Group(variant, panel, index)
         group.set_wide("true_shift", shifts["true"])
@@ -80,13 +80,13 @@ def _sweep_down(
         for lane in loop(0, group.cell_count, at_once):
             cells = [Group(variant, panel, index, lane + each) for each in range(at_once)]
             shifts = [cell.shifts() for cell in cells]
-            totals = _sum_down(variant, panel, block, group.first_cell + lane, shifts, part)
+            totals = _sum_cells(variant, panel, block, group.first_cell + lane, shifts, part)
             for cell, sums in zip(cells, totals, strict=True):
                 for name, total in sums.items():
                     cell[name] = total
 
 
-def _sum_down(
+def _sum_cells(
     variant: Variant,
     panel: Panel,
     block: Block,
@@ -94,13 +94,30 @@ def _sum_down(
     shifts: Sequence[dict[str, Wide]],
     part: Part,
 ) -> list[dict[str, Value]]:
-    """The sums of one cell for each of `shifts`, with consecutive rows in the lanes."""
-    inputs, lanes = inputs_of(variant, block), variant.lanes
+    inputs, length = inputs_of(variant, block), block.stop - block.start
     starts = [
         Position(panel.outer, simd.minimum(first_cell + each, panel.stop_cell - 1), block.start)
         for each in range(len(shifts))
     ]
-    names = sum_names(variant, part)
+    streams = [(each, start) for each in _from_memory(inputs, part) for start in starts]
+    prefetchers = [
+        prefetching.down(variant, panel, *stream, length, alone=len(streams) == 1)
+        for stream in streams
+    ]
+    return sum_down(variant, inputs, starts, length, shifts, part, prefetchers)
+
+
+def sum_down(
+    variant: Variant,
+    inputs: Sequence[Input],
+    starts: Sequence[Position],
+    length: Value,
+    shifts: Sequence[dict[str, Wide]],
+    part: Part,
+    prefetchers: Sequence[Callable[[Value], None]] = (),
+) -> list[dict[str, Value]]:
+    """The sums of `length` rows from each start, with consecutive rows in the lanes."""
+    names, lanes = sum_names(variant, part), variant.lanes
     sums = [{name: Variable(simd.constant(0.0, lanes)) for name in names} for _ in starts]
 
     def add(
@@ -114,13 +131,7 @@ def _sum_down(
             rows = as_rows([true, read(inputs[1], start), *weight])
             add_rows(variant, cell_sums, cell_shifts, rows, in_range)
 
-    length = block.stop - block.start
     whole = length & -lanes
-    streams = [(each, start) for each in _from_memory(inputs, part) for start in starts]
-    prefetchers = [
-        prefetching.down(variant, panel, *stream, length, alone=len(streams) == 1)
-        for stream in streams
-    ]
     for run_start in loop(0, whole, TERMS_PER_RUN * lanes):
         runs = [new_run(names, lanes) for _ in starts]
         for row in loop(run_start, simd.minimum(run_start + TERMS_PER_RUN * lanes, whole), lanes):
@@ -131,7 +142,7 @@ def _sum_down(
             for name, total in cell_sums.items():
                 total.set(combiner(name)(total.get(), run[name].get()))
     with when(whole < length):
-        rest = [simd.minimum(block.start + whole + lane, block.stop - 1) for lane in range(lanes)]
+        rest = [starts[0].row + simd.minimum(whole + lane, length - 1) for lane in range(lanes)]
         add(
             sums,
             lambda source, start: source.gather([start._replace(row=row) for row in rest]),

@@ -26,6 +26,7 @@ VECTOR_STEPS = range(-1, 5)
 TERMS_PER_LANE = 512
 TERMS_PER_RUN = 32  # down the rows; across them, a run is one row from each band
 CANCELLATION_LIMIT = 8
+ROUNDING_BUDGET = 80 * CANCELLATION_LIMIT
 
 # Rows that cross a panel together. Four spend too long on moving sums; 16 overrun the cache.
 BANDS = 8
@@ -58,9 +59,10 @@ class Variant(NamedTuple):
     pred: Encoding
     weight: Encoding | None
     full: bool  # every moment, or just those of R²
-    omit: bool  # drop pairs with a missing value
-    across: bool  # lanes are neighbouring cells of one row, or else rows of one cell
-    shared: bool  # all cells have the same target and weights, so these are summed once
+    omit: bool = False  # drop pairs with a missing value
+    across: bool = False  # lanes are neighbouring cells of one row, or else rows of one cell
+    shared: bool = False  # all cells have the same target and weights, which are summed once
+    careful: bool = True  # tell sums that underflowed from those that are exactly zero
 
     @property
     def drops_rows(self) -> bool:
@@ -68,7 +70,7 @@ class Variant(NamedTuple):
 
     def may_underflow(self, side: Encoding) -> bool:
         """Products of narrower floats and of integers stay far inside float64's range."""
-        return any(
+        return self.careful and any(
             each and each.size >= 8 and each.kind not in "iu" for each in (side, self.weight)
         )
 

@@ -1,8 +1,6 @@
-"""The jobs that have a speed target, and their data."""
+"""The functions and `Accumulator`, on arrays and frames."""
 
 import functools
-import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +11,9 @@ import polars as pl
 import pyarrow as pa
 
 import rsquared as rs
+
+from .array_peers import PEERS
+from .common import TWICE, Job, Trial, noise, scaled
 
 
 @dataclass
@@ -36,30 +37,20 @@ class Data:
         return [self.true, *(self.columns or [self.pred]), *weights]
 
 
-@dataclass(frozen=True)
-class Job:
-    name: str
-    # `scale` shrinks the longest axis, so that tests can run every job quickly.
-    build: Callable[[float], Data]
-    function: str = "r2_score"
-    of_read: float | None = None  # at most this multiple of the time to read the input
-    over_peers: dict[str, float] = field(default_factory=dict)  # at least this many times as fast
+def trial(data, function):
+    return Trial(
+        data.call(function),
+        data.arrays(),
+        {name: functools.partial(peer, data, function) for name, peer in PEERS.items()},
+        answer=None if function == "update" else lambda _: data.call("r2_score")(),
+        # The peers round every step to the input's precision.
+        tolerance=1e-9 if data.pred.itemsize == 8 else 1e-3,
+    )
 
 
-def noise(shape, dtype, seed):
-    """Normal deviates. A prime-length pattern repeats, to make gigabytes in a moment."""
-    size = math.prod(shape)
-    pattern = np.random.default_rng(seed).normal(size=min(size, 1_000_003))
-    if np.dtype(dtype).kind in "iub":
-        pattern = (abs(pattern) * 10).round() if dtype != np.bool_ else pattern > 0
-    pattern, values = pattern.astype(dtype), np.empty(size, dtype)
-    for start in range(0, size, len(pattern)):
-        values[start : start + len(pattern)] = pattern[: size - start]
-    return values.reshape(shape)
-
-
-def scaled(length, scale):
-    return max(min(length, 40), int(length * scale))
+def job(name, build, function="r2_score", *, of_read=None, over=None):
+    within = {"read": of_read} if of_read else {}
+    return Job(name, lambda scale: trial(build(scale), function), within, over or {})
 
 
 def one_model(rows, dtype, outputs=None, *, weighted=False, missing=False, view=None):
@@ -105,43 +96,42 @@ FRAMES = {
     "PyArrow": pa.table,
 }
 LAYOUTS = {0: "rows", 1: "columns"}
-TWICE = {"fastest": 2}
 ROWS = 50_000_000
 
 
 def _float_jobs(dtype):
-    def job(name, build, function="r2_score", **target):
-        return Job(f"{name}, {dtype}", build, function, **target)
+    def typed(name, *arguments, **target):
+        return job(f"{name}, {dtype}", *arguments, **target)
 
-    yield job("100 rows", one_model(100, dtype), over_peers={"scikit-learn": 100, "NumPy": 2})
-    yield job("10^4 rows", one_model(10**4, dtype), over_peers=TWICE)
-    yield job("10^6 rows", one_model(10**6, dtype), over_peers=TWICE)
-    yield job("update, 256 rows", one_model(256, dtype), "update", over_peers={"torchmetrics": 15})
-    yield job("5e7 rows", one_model(ROWS, dtype), of_read=1.1)
-    yield job("score, 5e7 rows", one_model(ROWS, dtype), "score", of_read=1.1)
+    yield typed("100 rows", one_model(100, dtype), over={"scikit-learn": 100, "NumPy": 2})
+    yield typed("10^4 rows", one_model(10**4, dtype), over=TWICE)
+    yield typed("10^6 rows", one_model(10**6, dtype), over=TWICE)
+    yield typed("update, 256 rows", one_model(256, dtype), "update", over={"torchmetrics": 15})
+    yield typed("5e7 rows", one_model(ROWS, dtype), of_read=1.1)
+    yield typed("score, 5e7 rows", one_model(ROWS, dtype), "score", of_read=1.1)
     for axis, layout in LAYOUTS.items():
         wide, short = many_models(2000, 50_000, dtype, axis), many_models(10**5, 200, dtype, axis)
-        yield job(f"2,000 × 50,000 in {layout}", wide, of_read=1.1)
-        yield job(f"score, 2,000 × 50,000 in {layout}", wide, "score", of_read=1.1)
-        yield job(f"100,000 × 200 in {layout}", short, over_peers=TWICE)
-    yield job("weights", one_model(ROWS, dtype, weighted=True), of_read=1.3)
-    yield job("omit, 5% missing", one_model(ROWS, dtype, missing=True), of_read=1.3)
+        yield typed(f"2,000 × 50,000 in {layout}", wide, of_read=1.1)
+        yield typed(f"score, 2,000 × 50,000 in {layout}", wide, "score", of_read=1.1)
+        yield typed(f"100,000 × 200 in {layout}", short, over=TWICE)
+    yield typed("weights", one_model(ROWS, dtype, weighted=True), of_read=1.3)
+    yield typed("omit, 5% missing", one_model(ROWS, dtype, missing=True), of_read=1.3)
     for outputs in (2, 3, 8, 10_000):
         build = one_model(-(-ROWS // outputs), dtype, outputs)
-        yield job(f"{outputs:,} outputs", build, of_read=1.3)
+        yield typed(f"{outputs:,} outputs", build, of_read=1.3)
     for name, frame in FRAMES.items():
         build = many_models(2000, 50_000, dtype, 1, frame)
-        yield job(f"{name} frame, 2,000 columns", build, of_read=1.3)
+        yield typed(f"{name} frame, 2,000 columns", build, of_read=1.3)
 
 
 def _other_jobs():
     for dtype in (np.float16, ml_dtypes.bfloat16):
         for axis, layout in LAYOUTS.items():
             name = f"10,000 × 20,000 in {layout}, {np.dtype(dtype)}"
-            yield Job(name, many_models(10_000, 20_000, dtype, axis), of_read=2)
+            yield job(name, many_models(10_000, 20_000, dtype, axis), of_read=2)
     for dtype in (np.int64, np.int32, np.int16, np.uint8, np.bool_):
         rows = 2 * 10**8 // np.dtype(dtype).itemsize
-        yield Job(f"one model, {np.dtype(dtype)}", one_model(rows, dtype), over_peers=TWICE)
+        yield job(f"one model, {np.dtype(dtype)}", one_model(rows, dtype), over=TWICE)
     layouts = {
         "every other row": one_model(ROWS, "float64", view=lambda array: array[::2]),
         "reversed": one_model(ROWS // 2, "float64", view=lambda array: array[::-1]),
@@ -150,7 +140,7 @@ def _other_jobs():
         "Fortran order, 8 outputs": one_model(ROWS // 16, "float64", 8, view=np.asfortranarray),
     }
     for name, build in layouts.items():
-        yield Job(f"{name}, float64", build, over_peers=TWICE)
+        yield job(f"{name}, float64", build, over=TWICE)
 
 
-JOBS = {job.name: job for job in (*_float_jobs("float64"), *_float_jobs("float32"), *_other_jobs())}
+JOBS = [*_float_jobs("float64"), *_float_jobs("float32"), *_other_jobs()]

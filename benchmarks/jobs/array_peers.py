@@ -10,7 +10,6 @@ import numpy as np
 
 
 def _native(array):
-
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
@@ -164,5 +163,10 @@ def polars_ds(data, function):
     return [query.collect]
 
 
-LIGHT_PEERS = {"scikit-learn": scikit_learn, "NumPy": numpy}
-PEERS = LIGHT_PEERS | {"JAX": jax, "torchmetrics": torchmetrics, "polars-ds": polars_ds}
+PEERS = {
+    "scikit-learn": scikit_learn,
+    "NumPy": numpy,
+    "JAX": jax,
+    "torchmetrics": torchmetrics,
+    "polars-ds": polars_ds,
+}

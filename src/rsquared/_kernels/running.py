@@ -1,0 +1,113 @@
+"""A state that takes one row at a time, without a division for each.
+
+Recent rows are summed about the settled means, and merged in now and then. They are not kept, so
+they cannot be summed again: a run ends before it could lose digits. Beside a settled weight W, a
+run of weight w cancels by a factor of at most 1 + w/W, and that times its length stays within
+the budget of a block.
+"""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from . import simd
+from .simd import DOUBLE, INDEX, Value, Variable, when
+from .state import State, Wide, Wides, choose, merge
+from .sums import Rows, add_rows, block_state, counted, sides, sum_names
+from .variant import ROUNDING_BUDGET, Variant
+
+# Whole numbers: the rows pushed in this run, omitted ones included, and the most that it may take.
+COUNTERS = ("steps", "most_steps")
+
+
+def recent_names(variant: Variant) -> list[str]:
+    """The floats of a run: its sums, and the most weight that it may take."""
+    unneeded = ("least_weight",) if variant.omit else ("least_weight", "count")
+    names = [name for name in sum_names(variant) if name not in unneeded]
+    return [*names, "most_weight"] if variant.drops_rows else names
+
+
+def empty_run(variant: Variant, lanes: int = 0) -> dict[str, Value]:
+    """A run with no rows, and no room for any."""
+    sums = dict.fromkeys(recent_names(variant), simd.constant(0.0, lanes))
+    return sums | dict.fromkeys(COUNTERS, simd.constant(0, element=INDEX))
+
+
+def _limits(variant: Variant, state: State) -> dict[str, Value]:
+    """Half the budget goes to the length s, and half to s·w/W. Equal weights reach both at once."""
+    half, count = ROUNDING_BUDGET / 2, state["count"].high
+    count = simd.fold(count, simd.maximum) if count.lanes else count
+    steps = simd.sqrt(simd.minimum(count, half) * half)
+    limits = {"most_steps": steps.cast("fptosi", INDEX)}
+    if variant.drops_rows:
+        limits["most_weight"] = state["weight"].high * (half / simd.maximum(steps, 1))
+    return limits
+
+
+class Running(Protocol):
+    """Where a running state lives: in registers, or in a table."""
+
+    def settled(self) -> State: ...
+    def set_settled(self, state: State) -> None: ...
+    def recent(self) -> dict[str, Value]: ...
+    def set_recent(self, sums: Mapping[str, Value]) -> None: ...
+
+
+def _means(variant: Variant, state: State) -> dict[str, Wide]:
+    return {side: state[f"{side}_mean"] for side in sides(variant)}
+
+
+def _merged(
+    variant: Variant, state: State, sums: Mapping[str, Value], shifts: Mapping[str, Wide]
+) -> State:
+    steps = simd.splat(sums["steps"].cast("sitofp", DOUBLE), state["count"].high.lanes)
+    return merge(state, block_state(variant, sums, shifts, steps))
+
+
+def total(variant: Variant, running: Running) -> State:
+    """The state of all the rows, settled and recent."""
+    state, recent = running.settled(), running.recent()
+    result = Wides(state)
+    with when(recent["steps"] > 0):
+        result.set(_merged(variant, state, recent, _means(variant, state)))
+    return result.get()
+
+
+def _with_row(
+    variant: Variant, sums: Mapping[str, Value], shifts: Mapping[str, Wide], rows: Rows
+) -> dict[str, Value]:
+    variables = {name: Variable(value) for name, value in sums.items()}
+    add_rows(variant, variables, shifts, rows)
+    return {
+        name: each.get() + 1 if name == "steps" else each.get() for name, each in variables.items()
+    }
+
+
+def push(variant: Variant, running: Running, rows: Rows) -> None:
+    """Add one row to each lane. All lanes have one weight, which the caller has checked."""
+    with when(simd.truth(True) if rows.weight is None else rows.weight.differs(0)):
+        state, recent = running.settled(), running.recent()
+        is_spent = recent["steps"] >= recent["most_steps"]
+        if variant.drops_rows:
+            name = "weight" if variant.weight else "count"
+            weight = _with_row(variant, {name: recent[name]}, _means(variant, state), rows)[name]
+            is_spent |= simd.any_lane(weight > recent["most_weight"])
+        with simd.seldom(is_spent) as (rarely, usually):
+            with usually:
+                running.set_recent(_with_row(variant, recent, _means(variant, state), rows))
+            with rarely:
+                _settle(variant, running, rows)
+
+
+def _settle(variant: Variant, running: Running, rows: Rows) -> None:
+    """Merge the run in, and then the row as a state of its own, which is exact at any weight."""
+    empty = empty_run(variant, rows.pred.high.lanes)
+    shifts = {side: getattr(rows, side) for side in sides(variant)}
+    if variant.omit:
+        zero = simd.constant(0.0, rows.pred.high.lanes)
+        counts = counted(variant, rows)
+        assert counts is not None
+        shifts = {side: choose(counts, each, Wide(zero, zero)) for side, each in shifts.items()}
+    alone = _with_row(variant, empty, shifts, rows)
+    state = _merged(variant, total(variant, running), alone, shifts)
+    running.set_settled(state)
+    running.set_recent(empty | _limits(variant, state))
