@@ -21,11 +21,11 @@ HEADER = {"model_axis": None, "nan_policy": "raise", "axes": [ABSENT, ABSENT]}
 FIELDS = [4, 4, 2.5, 5, 1, 1, 1, 2.75, 8.75, 6.5]  # of Y against P
 
 
-def build(header=HEADER, fields=FIELDS, version=1):
+def build(header=HEADER, fields=FIELDS, version=1, groups=1):
     text = (
         header if isinstance(header, bytes) else json.dumps(header, separators=(",", ":")).encode()
     )
-    body = b"".join(struct.pack("<dd", field, 0) for field in fields)
+    body = b"".join(struct.pack("<d", field) * groups + bytes(8 * groups) for field in fields)
     data = b"RSQUARED" + struct.pack("<IQQ", version, len(text), len(body)) + text + body
     return data + struct.pack("<I", zlib.crc32(data))
 
@@ -95,6 +95,30 @@ def test_every_flipped_bit_is_refused():
             rs.Accumulator.from_bytes(data)
 
 
+def with_groups(**changes):
+    groups = {"type": "int64", "labels": [-5, 7], "missing": False} | changes
+    return build(HEADER | {"groups": groups}, version=2, groups=2)
+
+
+def test_version_2_is_read_and_written_as_documented():
+    for kind in ("int64", "datetime64[D]"):
+        labels = np.array([-5, 7]).astype(kind)
+        scores = rs.Accumulator.from_bytes(with_groups(type=kind)).result()
+        assert scores.groups == list(labels)
+        assert_scores(scores, exact(Y, P), at=1)
+        accumulator = rs.Accumulator.from_bytes(with_groups(type=kind))
+        assert accumulator.to_bytes() == with_groups(type=kind)
+
+
+BAD_GROUPS = [
+    *({"labels": each} for each in ([7, 7], [8, 7], [1.5, 2], [1, 2**70], [[1], [2]], None)),
+    *({"type": each} for each in ("U9", "object,", "datetime64[x]", "bool", 3)),
+    {"type": "object", "labels": ["a", 1]},
+    {"type": "object", "labels": [None]},
+    {"missing": True},
+]
+
+
 def with_models(**changes):
     return build(HEADER | {"axes": [ABSENT | {"present": True} | changes, ABSENT]})
 
@@ -102,7 +126,10 @@ def with_models(**changes):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (build(version=2), "format version 2, newer than version 1"),
+        (build(version=3), "format version 3, newer than version 2"),
+        (build(version=2), "header is unreadable"),
+        *((with_groups(**change), "groups are invalid") for change in BAD_GROUPS),
+        (with_groups(labels=[1, 2, 3]), "do not fit"),
         (build(version=0), "no format version 0"),
         (pickle.dumps(print), "not a stored rsquared accumulator"),
         (build() + b"\n", "other bytes follow"),

@@ -1,6 +1,6 @@
 """The one table of jobs, by topic."""
 
-from . import arrays, embedded
+from . import arrays, embedded, evaluation
 
-TOPICS = {each.__name__.rpartition(".")[2]: each.JOBS for each in (arrays, embedded)}
+TOPICS = {each.__name__.rpartition(".")[2]: each.JOBS for each in (arrays, embedded, evaluation)}
 JOBS = {job.name: job for jobs in TOPICS.values() for job in jobs}

@@ -4,9 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._api.accumulator import Accumulator
+from ._api.comparison import Comparison
 from ._api.functions import adjusted_r2_score, r2_score, score
 from ._api.metrics import UndefinedMetricWarning
+from ._api.rolling import rolling_r2
 from ._api.scores import FTest, Scores
+from ._api.significance import compare
 from ._engine.pool import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
@@ -17,12 +20,15 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Accumulator",
+    "Comparison",
     "FTest",
     "Scores",
     "UndefinedMetricWarning",
     "adjusted_r2_score",
+    "compare",
     "get_num_threads",
     "r2_score",
+    "rolling_r2",
     "score",
     "set_num_threads",
 ]

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._engine.driver import accumulate
 from .._engine.vectors import add_vectors
+from .._inputs.blocks import Array
 from .._inputs.faults import checked_nan_policy, resolve_non_finite
-from .._inputs.job import ONE_COLUMN, ONE_NUMBER, checked_model_axis, prepare
+from .._inputs.groups import Groups
+from .._inputs.job import ONE_COLUMN, ONE_NUMBER, Layout, checked_integer, prepare
 from .._inputs.labels import one_nan
 from .._kernels.state import word_count
 from . import storage
 from .functions import NanPolicy
 from .scores import Scores
-from .tally import Tally, pooled
+from .tally import Tally, collapsed, stacked, tally_of
 
 if TYPE_CHECKING:
     from ..jit import State
@@ -38,10 +39,10 @@ class Accumulator:
     """
 
     def __init__(self, model_axis: int | None = None, nan_policy: NanPolicy = "raise") -> None:
-        self._model_axis = checked_model_axis(model_axis)
+        self._model_axis = checked_integer(model_axis, "model_axis")
         self._nan_policy = checked_nan_policy(nan_policy)
         # Replaced in one assignment and never edited, so readers need no lock.
-        self._tally: Tally | None = None
+        self._tallies: tuple[Tally, ...] = ()
         self._lock = threading.Lock()
         _living.add(self)
 
@@ -53,19 +54,22 @@ class Accumulator:
     def nan_policy(self) -> str:
         return self._nan_policy
 
-    def update(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+    def update(
+        self, y_true: Any, y_pred: Any, sample_weight: Any = None, groups: Any = None
+    ) -> None:
         """Add a batch of rows, which may be empty. The arguments are those of `score`."""
-        if self._model_axis is None:
+        if self._model_axis is None and groups is None:
             with self._lock:
-                states, held = self._tally or _NO_ROWS
+                states, held = self._tallies[0] if self._tallies else _NO_ROWS
                 if held == ONE_NUMBER or (held == ONE_COLUMN and states.shape == _ONE_STATE):
                     states, omit = states.copy(), self._nan_policy == "omit"
-                    layout = add_vectors(states, y_true, y_pred, sample_weight, True, omit)
-                    if layout and (layout == held or self._tally is None):
-                        self._tally = _new_tally(Tally, (states, layout))
+                    if layout := add_vectors(states, y_true, y_pred, sample_weight, True, omit):
+                        if layout is not held and self._tallies:
+                            layout = self._layout_after(states, layout)
+                        self._tallies = (_new_tally(Tally, (states, layout)),)
                         return
         job = prepare(y_true, y_pred, sample_weight, self._model_axis)
-        self._absorb(Tally(accumulate(job, full=True, nan_policy=self._nan_policy), job.layout))
+        self._absorb(tally_of(job, groups, self._nan_policy))
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of `other`, which is left as it is, and return this accumulator."""
@@ -81,7 +85,18 @@ class Accumulator:
 
     def _absorb(self, tally: Tally | None) -> None:
         with self._lock:
-            self._tally = pooled(self._tally, tally, self._nan_policy)
+            self._tallies = stacked(self._tallies, tally, self._nan_policy)
+
+    def _layout_after(self, states: Array, layout: Layout) -> Layout:
+        """The layout once vectors and single columns have met. An empty batch has no say."""
+        held = self._tallies[0]
+        if held.is_empty:
+            return layout
+        return held.layout if (states == held.states).all() or layout == held.layout else ONE_NUMBER
+
+    @property
+    def _tally(self) -> Tally | None:
+        return collapsed(self._tallies, self._nan_policy)
 
     def result(self) -> Scores:
         """The scores of all rows so far. Later updates do not change them."""
@@ -123,7 +138,7 @@ class Accumulator:
     @classmethod
     def _holding(cls, model_axis: int | None, nan_policy: Any, tally: Tally | None) -> Self:
         accumulator = cls(model_axis, nan_policy)
-        accumulator._tally = tally
+        accumulator._tallies = () if tally is None else (tally,)
         return accumulator
 
     def __add__(self, other: "Accumulator") -> Self:
@@ -145,19 +160,27 @@ class Accumulator:
         tally, names = self._tally, None
         if tally is not None:
             # Beside the stored form, because pickle can carry names that it cannot, such as dates.
-            names = tally.layout.model_names, tally.layout.output_names
-            tally = Tally(tally.states, tally.layout._replace(model_names=None, output_names=None))
+            *_, models, outputs, groups = tally.layout
+            names = (models, outputs) if groups is None else (models, outputs, groups.labels)
+            numbered = (
+                None
+                if groups is None
+                else Groups(np.arange(len(groups.labels)), groups.has_missing)
+            )
+            tally = Tally(tally.states, Layout(*tally.layout[:2], None, None, numbered))
         data = storage.encode(storage.Contents(self._model_axis, self._nan_policy, tally))
         return type(self).from_bytes, (data,), names
 
-    def __setstate__(self, names: tuple[Any, Any]) -> None:
-        if self._tally is not None:
-            models, outputs = map(one_nan, names)
-            layout = self._tally.layout._replace(model_names=models, output_names=outputs)
-            self._tally = Tally(self._tally.states, layout)
+    def __setstate__(self, names: tuple[Any, ...]) -> None:
+        if tally := self._tally:
+            has_models, has_outputs, *_, groups = tally.layout
+            if groups is not None:
+                groups = Groups(names[2], groups.has_missing)
+            layout = Layout(has_models, has_outputs, one_nan(names[0]), one_nan(names[1]), groups)
+            self._tallies = (Tally(tally.states, layout),)
 
     def __repr__(self) -> str:
-        holding = "no rows" if self._tally is None else self._tally.describe()
+        holding = self._tallies[0].describe() if self._tallies else "no rows"
         return f"<Accumulator with {holding}, nan_policy={self._nan_policy!r}>"
 
 

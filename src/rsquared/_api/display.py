@@ -2,6 +2,7 @@
 
 import html
 import unicodedata
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,77 +11,92 @@ from .._inputs.blocks import Array
 from .._inputs.job import Layout
 from .metrics import Metrics
 
-_MAX_ROWS = 10
+MAX_ROWS = 10
 _MAX_LABEL = 40
-_METRICS = {
-    "r2": ".6f",
-    "rmse": ".5g",
-    "mae": ".5g",
-    "bias": ".3g",
-    "pearson_r": ".4f",
-    "n": ",.0f",
+_LABELS = ("group", "model", "best model", "output")
+_SUMMARY = ("r2", "rmse", "mae", "bias", "pearson_r", "n")
+_FORMATS = {
+    **dict.fromkeys(["r2", "adjusted_r2"], ".6f"),
+    **dict.fromkeys(["pearson_r", "low", "high", "gap", "gap_low", "gap_high"], ".4f"),
+    **dict.fromkeys(["bias", "stderr", "pvalue"], ".3g"),
+    **dict.fromkeys(["n", "rank"], ",.0f"),
 }
 
 
 class Table(NamedTuple):
     title: str
     rows: list[list[str]]  # the header first
-    label_column: int | None
+    label_columns: Container[int]
     footer: str
 
 
-def summarise(states: Array, layout: Layout) -> Table:
-    _, models, outputs = states.shape
-    with Metrics(states, warn=False) as metrics:
-        values = {
-            name: np.atleast_2d(getattr(metrics, name)()).mean(axis=1 if layout.has_models else 0)
-            for name in _METRICS
-        }
-
-    title, labels, names = "Scores", [], None
-    order = np.arange(len(values["r2"]))
-    if layout.has_models:
-        title, labels, names = (
-            f"Scores of {_count(models, 'model')}",
-            ["rank", "model"],
-            layout.model_names,
-        )
-        title += f", averaged over {_count(outputs, 'output')}" if outputs > 1 else ""
-        title += ", best R² first"
-        order = np.argsort(-values["r2"], kind="stable")  # NaN sorts last.
-    elif layout.has_outputs:
-        title, labels, names = (
-            f"Scores of {_count(outputs, 'output')}",
-            ["output"],
-            layout.output_names,
-        )
-
-    rows = [[*labels, *_METRICS]]
-    for rank, position in enumerate(order[:_MAX_ROWS], start=1):
-        known = {"rank": str(rank), "model": _label(position if names is None else names[position])}
-        cells = [known.get(label, known["model"]) for label in labels]
-        rows.append(cells + [_number(values[name][position], name) for name in _METRICS])
-
-    hidden = order[_MAX_ROWS:]
-    footer = f"and {len(hidden):,} more" if len(hidden) else ""
-    if undefined := np.isnan(values["r2"][hidden]).sum():
+def tabulate(
+    title: str,
+    columns: Mapping[str, Any],
+    top: int | None = MAX_ROWS,
+    labels: Container[str] = _LABELS,
+) -> Table:
+    """The first `top` rows of some columns, of which all but the `labels` are numbers."""
+    cells = [
+        [name, *(label(x) if name in labels else _number(x, name) for x in values[:top])]
+        for name, values in columns.items()
+    ]
+    shown, first = len(cells[0]) - 1, next(iter(columns.values()))
+    footer = f"and {len(first) - shown:,} more" if len(first) > shown else ""
+    if undefined := np.isnan(columns.get("r2", np.empty(0))[shown:]).sum():
         footer += f", {undefined:,} of them with an R² of NaN"
-    return Table(title, rows, len(labels) - 1 if labels else None, footer)
+    label_columns = [at for at, name in enumerate(columns) if name in labels]
+    return Table(title, [list(row) for row in zip(*cells, strict=True)], label_columns, footer)
 
 
-def _count(number: int, noun: str) -> str:
+def summarise(states: Array, layout: Layout) -> Table:
+    """One row for each group, or else for each model, or else for each output."""
+    *_, models, outputs = states.shape
+    by_output = layout.groups is None and not layout.has_models
+    with Metrics(states, warn=False) as metrics:
+        values = {name: np.reshape(getattr(metrics, name)(), states.shape[1:]) for name in _SUMMARY}
+        values = {name: each.mean(axis=0 if by_output else -1) for name, each in values.items()}
+    if by_output and not layout.has_outputs:
+        return tabulate("Scores", values)
+    if by_output:
+        names = {"output": layout.output_names or range(outputs)}
+        return tabulate(f"Scores of {count(outputs, 'output')}", names | values)
+
+    title = f"Scores of {count(models, 'model')}"
+    averaged = f", averaged over {count(outputs, 'output')}" if outputs > 1 else ""
+    order = np.argsort(-values["r2"], kind="stable")  # NaN sorts last.
+    model_names = layout.model_names or range(models)
+    labels: dict[str, Any]
+    if layout.groups is None:
+        labels = {"rank": range(1, models + 1), "model": [model_names[x] for x in order[:MAX_ROWS]]}
+        ranked = {name: each[order] for name, each in values.items()}
+        return tabulate(f"{title}{averaged}, best R² first", labels | ranked)
+
+    best, labels = order[:, 0], {"group": layout.groups.as_list()}
+    if layout.has_models:
+        labels["best model"] = [model_names[position] for position in best[:MAX_ROWS]]
+    of_best = {name: each[np.arange(len(best)), best] for name, each in values.items()}
+    return tabulate(f"{title} in {count(len(best), 'group')}{averaged}", labels | of_best)
+
+
+def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _number(value: float, name: str) -> str:
-    return format(value, ".3e" if name == "r2" and abs(value) >= 1e4 else _METRICS[name])
+def _number(value: float | None, name: str) -> str:
+    if value is None:
+        return ""
+    form = _FORMATS.get(name, ".5g")
+    return format(value, ".3e" if form in (".6f", ".4f") and abs(value) >= 1e4 else form)
 
 
-def _label(name: Any) -> str:
-    """A user's label as plain text: control characters, which a terminal obeys, are escaped."""
+def label(name: Any) -> str:
     text = str(name)
-    if len(text) > _MAX_LABEL:
-        text = text[: _MAX_LABEL - 1] + "…"
+    return printable(text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "…")
+
+
+def printable(text: str) -> str:
+    """A user's text as plain text: control characters, which a terminal obeys, are escaped."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
@@ -96,16 +112,16 @@ def as_text(table: Table) -> str:
 
     def padded(column: int, cell: str) -> str:
         padding = " " * (widths[column] - _width(cell))
-        return cell + padding if column == table.label_column else padding + cell
+        return cell + padding if column in table.label_columns else padding + cell
 
-    lines = ["  ".join(padded(*each) for each in enumerate(row)) for row in table.rows]
+    lines = ["  ".join(padded(*each) for each in enumerate(row)).rstrip() for row in table.rows]
     return "\n".join(filter(None, [table.title, *lines, table.footer]))
 
 
 def as_html(table: Table) -> str:
     def row(cells: list[str], tag: str) -> str:
         sides = (
-            "left" if column == table.label_column else "right" for column in range(len(cells))
+            "left" if column in table.label_columns else "right" for column in range(len(cells))
         )
         return "<tr>{}</tr>".format(
             "".join(

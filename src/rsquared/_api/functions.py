@@ -15,6 +15,7 @@ from .._kernels.state import SMALLEST_TRUSTED, WORD, word_count
 from .metrics import Metrics, present
 from .options import checked_features, checked_flag, checked_multioutput
 from .scores import Result, Scores
+from .tally import tally_of
 
 NanPolicy = Literal["raise", "omit", "propagate"]
 
@@ -32,6 +33,7 @@ def score(
     sample_weight: Any = None,
     model_axis: int | None = None,
     nan_policy: NanPolicy = "raise",
+    groups: Any = None,
 ) -> Scores:
     """Every metric of `Scores`, from one pass over the data.
 
@@ -44,6 +46,8 @@ def score(
         model_axis: The axis of `y_pred` that runs over models.
         nan_policy: What NaN, a null or a masked cell does. "raise" names the first one. "omit"
             drops the pair and "propagate" gives NaN, for that model and output alone.
+        groups: A label for each row: integers, text, dates or categories, in any order. Each
+            group is scored apart, along a new first axis.
 
     Raises:
         ValueError: A shape, a value or a weight is wrong.
@@ -51,12 +55,14 @@ def score(
     """
     omit = checked_nan_policy(nan_policy) == "omit"
     states = _zeros(_FULL)
-    if model_axis is None and (
-        layout := add_vectors(states, y_true, y_pred, sample_weight, True, omit)
+    if (
+        model_axis is None
+        and groups is None
+        and (layout := add_vectors(states, y_true, y_pred, sample_weight, True, omit))
     ):
         return Scores(states, layout)
     job = prepare(y_true, y_pred, sample_weight, model_axis)
-    return Scores(accumulate(job, full=True, nan_policy=nan_policy), job.layout)
+    return Scores(*tally_of(job, groups, nan_policy))
 
 
 def r2_score(

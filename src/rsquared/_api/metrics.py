@@ -22,10 +22,10 @@ class Metrics(Formulas):
 
     math = np
 
-    def __init__(self, states: Array, *, warn: bool = True) -> None:
+    def __init__(self, states: Array, *, warn: bool = True, checked: bool = True) -> None:
         # A lone state is read as NumPy scalars, whose arithmetic is ten times as fast.
-        self._states = states.ravel() if states.size == len(states) else states
-        self._warn = warn
+        self._states = states.ravel() if states.size == len(states) and checked else states
+        self._warn, self._checked = warn, checked
         self._complaint: str | None = None
         self._quiet = np.errstate(all="ignore")  # 0/0 and x/0 are the documented NaN and -inf.
 
@@ -59,7 +59,7 @@ class Metrics(Formulas):
         return super()._undefined(values, where, reason)
 
     def _out_of_range(self, values: Array, where: Array, what: str) -> Array:
-        if np.count_nonzero(where):
+        if self._checked and np.count_nonzero(where):
             raise out_of_range(what)
         return values
 
@@ -83,11 +83,18 @@ def warn_undefined(reason: str) -> None:
 
 
 def present(values: Array, layout: Layout) -> Any:
-    """`(models, outputs)` values less the absent axes, as a float or an array of their own."""
-    if not (layout.has_models or layout.has_outputs):
+    """Values less the absent axes, as a float or an array of their own."""
+    if layout.groups is None and not (layout.has_models or layout.has_outputs):
         return values.item()
-    values = np.array(values, ndmin=2, copy=values.base is not None or None)
-    return values if layout.has_models and layout.has_outputs else values.reshape(-1)
+    axes = 2 + (layout.groups is not None)
+    return without_absent_axes(
+        np.array(values, ndmin=axes, copy=values.base is not None or None), layout
+    )
+
+
+def without_absent_axes(values: Array, layout: Layout) -> Array:
+    """The last two axes of `values` are the models and the outputs."""
+    return values[..., *(slice(None) if is_present else 0 for is_present in layout[:2])]
 
 
 def _user_stack_level() -> int:

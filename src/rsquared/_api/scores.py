@@ -11,6 +11,7 @@ from .._kernels.formulas import METRICS
 from . import display
 from .metrics import Metrics, present
 from .options import checked_baseline, checked_features, checked_flag
+from .tally import Tally, without_groups
 
 # A float, or a float64 array. As a union it would make every caller narrow the type first.
 Result = Any
@@ -26,8 +27,8 @@ class FTest(NamedTuple):
 class Scores:
     """Metrics from `score` or `Accumulator.result`.
 
-    Each is a float64 array shaped `(models, outputs)` less the axes that the input lacked, or a
-    float if it lacked both. Sums and means are weighted if the rows were.
+    Each is a float64 array shaped `(groups, models, outputs)` less the axes that the input
+    lacked, or a float if it lacked all. Sums and means are weighted if the rows were.
     """
 
     def __init__(self, states: Array, layout: Layout) -> None:
@@ -117,7 +118,7 @@ class Scores:
             return FTest(*(present(each, self._layout) for each in both))
 
     def _fit(self, n_features: Any, intercept: Any) -> tuple[Array, bool]:
-        features = checked_features(n_features, self._states.shape[1], self._layout)
+        features = checked_features(n_features, self._states.shape[-2], self._layout)
         return features, checked_flag(intercept, "intercept")
 
     def r2_against(self, baseline: Any) -> Result:
@@ -125,30 +126,46 @@ class Scores:
 
         A baseline of 0 gives the uncentred R², and the training mean gives Q²F1.
         """
-        words = checked_baseline(baseline, self._states.shape[2], self._layout)
+        words = checked_baseline(baseline, self._states.shape[-1], self._layout)
         with Metrics(self._states) as metrics:
             return present(metrics.r2(metrics.squares_about(*words)), self._layout)
 
     @functools.cached_property
     def models(self) -> list[Any] | None:
         """The models' names, or their positions if they have none; None without a model axis."""
-        names = self._layout.model_names or range(self._states.shape[1])
+        names = self._layout.model_names or range(self._states.shape[-2])
         return list(names) if self._layout.has_models else None
 
     @functools.cached_property
     def outputs(self) -> list[Any] | None:
         """The target's column names, or their positions; None without an output axis."""
-        names = self._layout.output_names or range(self._states.shape[2])
+        names = self._layout.output_names or range(self._states.shape[-1])
         return list(names) if self._layout.has_outputs else None
 
+    @functools.cached_property
+    def groups(self) -> list[Any] | None:
+        """The sorted labels of the groups; None without groups."""
+        return None if self._layout.groups is None else self._layout.groups.as_list()
+
+    def pooled(self) -> "Scores":
+        """The scores of the rows of all groups together, which is not their average."""
+        if self._layout.groups is None:
+            return self
+        return Scores(*without_groups(Tally(self._states, self._layout)))
+
     def to_dict(self) -> dict[str, Any]:
-        """Columns for any data frame, with a row for each model and output."""
-        _, model_count, output_count = self._states.shape
+        """Columns for any data frame, with a row for each group, model and output."""
         columns: dict[str, Any] = {}
-        if self.models is not None:
-            columns["model"] = [name for name in self.models for _ in range(output_count)]
-        if self.outputs is not None:
-            columns["output"] = self.outputs * model_count
+        rows = run = self._states[0].size
+        for key, names in (
+            ("group", self.groups),
+            ("model", self.models),
+            ("output", self.outputs),
+        ):
+            if names is not None:
+                run //= max(1, len(names))
+                once = [name for name in names for _ in range(run)]
+                columns[key] = once * (rows // max(1, len(once)))
         with Metrics(self._states) as metrics:
             return columns | {name: np.ravel(getattr(metrics, name)()).copy() for name in METRICS}
 

@@ -1,6 +1,8 @@
 """The stored form of an accumulator, as docs/stored-format.md specifies it."""
 
 import json
+import math
+import re
 import struct
 import zlib
 from typing import Any, NamedTuple
@@ -9,17 +11,20 @@ import numpy as np
 
 from .._inputs.blocks import Array
 from .._inputs.faults import NAN_POLICIES
+from .._inputs.groups import Groups, objects
 from .._inputs.job import Layout
 from .._inputs.labels import one_nan
 from .._kernels.state import WORD, word_count
 from .tally import Tally
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 is the same without groups, and is written when there are none.
 
 _MAGIC = b"RSQUARED"
 _PREFIX = struct.Struct("<8sIQQ")  # magic, version, header bytes, state bytes
 _CHECKSUM = struct.Struct("<I")
 _MAX_NAME_DEPTH = 16
+_MOST_CELLS = 2**32  # With no groups yet, no bytes of states vouch for the axes.
+_LABEL_TYPE = re.compile(r"object|bool|int64|float64|(datetime|timedelta)64\[\d*[A-Za-z]+\]")
 _WORDS = word_count(full=True)
 _NEVER_NEGATIVE = ("true_squares", "squared_error", "absolute_error", "pred_squares")
 
@@ -41,12 +46,23 @@ def encode(contents: Contents) -> bytes:
         states, layout = contents.tally
         header["axes"] = [
             {"length": length, "present": present, "names": _plain(names, -1)}
-            for length, present, names in zip(states.shape[1:], layout[:2], layout[2:], strict=True)
+            for length, present, names in zip(
+                states.shape[-2:], layout[:2], layout[2:4], strict=True
+            )
         ]
+        if layout.groups is not None:
+            header["groups"] = _groups_header(layout.groups)
         body = states.astype("<f8", copy=False).tobytes(order="C")
     text = json.dumps(header, separators=(",", ":")).encode()
-    data = _PREFIX.pack(_MAGIC, FORMAT_VERSION, len(text), len(body)) + text + body
+    data = _PREFIX.pack(_MAGIC, 1 + ("groups" in header), len(text), len(body)) + text + body
     return data + _CHECKSUM.pack(zlib.crc32(data))
+
+
+def _groups_header(groups: Groups) -> dict[str, Any]:
+    labels = groups.labels
+    values = (labels.view(np.int64) if labels.dtype.kind in "Mm" else labels).tolist()
+    stored = _plain(tuple(values), -1) if labels.dtype == object else values
+    return {"type": labels.dtype.name, "labels": stored, "missing": groups.has_missing}
 
 
 def _plain(name: Any, depth: int) -> Any:
@@ -58,7 +74,7 @@ def _plain(name: Any, depth: int) -> Any:
     if isinstance(name, tuple) and depth < _MAX_NAME_DEPTH:
         return [_plain(each, depth + 1) for each in name]
     raise TypeError(
-        f"cannot store the name {name!r}: models and outputs must be named by text, numbers, "
+        f"cannot store the name {name!r}: names and labels must be text, numbers, "
         f"None, or tuples of these at most {_MAX_NAME_DEPTH} deep"
     )
 
@@ -87,34 +103,67 @@ def decode(data: Any) -> Contents:
         )
     _require(len(data) == end + _CHECKSUM.size, "other bytes follow its end")
     _require(_CHECKSUM.pack(zlib.crc32(data[:end])) == data[end:], "its checksum does not match")
-    _require(version == FORMAT_VERSION, f"there is no format version {version}")
+    _require(version >= 1, f"there is no format version {version}")
 
     try:
         header = json.loads(data[_PREFIX.size : body_start].decode())
     except (ValueError, RecursionError):
         header = None
-    _require(_has_keys(header, "model_axis", "nan_policy", "axes"), "its header is unreadable")
+    keys = ("model_axis", "nan_policy", "axes", "groups")[: 2 + version]
+    _require(_has_keys(header, *keys), "its header is unreadable")
     model_axis, nan_policy = header["model_axis"], header["nan_policy"]
     _require(model_axis is None or type(model_axis) is int, "its model_axis is not an integer")
     _require(nan_policy in NAN_POLICIES, "its nan_policy is unknown")
-    return Contents(
-        model_axis, nan_policy, _tally(header["axes"], data[body_start:end], nan_policy)
+    groups = _groups(header["groups"], nan_policy) if version > 1 else None
+    tally = _tally(header["axes"], groups, data[body_start:end], nan_policy)
+    return Contents(model_axis, nan_policy, tally)
+
+
+def _groups(stored: Any, nan_policy: str) -> Groups:
+    invalid = "its groups are invalid"
+    _require(_has_keys(stored, "type", "labels", "missing"), invalid)
+    kind, values, has_missing = stored["type"], stored["labels"], stored["missing"]
+    _require(has_missing is False or (has_missing is True and nan_policy == "propagate"), invalid)
+    _require(
+        type(kind) is str and type(values) is list and bool(_LABEL_TYPE.fullmatch(kind)), invalid
     )
+    if kind == "object":
+        labels = objects(_name(values, -1))
+    else:
+        _require(
+            set(map(type, values)) <= {{"bool": bool, "float64": float}.get(kind, int)}, invalid
+        )
+    try:
+        if kind != "object":
+            labels = np.array(values, "int64" if "[" in kind else kind).view(kind)
+        is_sorted = (labels[:-1] < labels[1:]).all() and (labels == labels).all()
+    except (TypeError, ValueError, OverflowError):
+        is_sorted = False
+    _require(bool(is_sorted) and not (kind == "object" and None in values), invalid)
+    return Groups(labels, has_missing)
 
 
-def _tally(axes: Any, body: bytes, nan_policy: str) -> Tally | None:
-    if axes is None and not body:
+def _tally(axes: Any, groups: Groups | None, body: bytes, nan_policy: str) -> Tally | None:
+    if axes is None and groups is None and not body:
         return None
     _require(
         type(axes) is list and len(axes) == 2 and all(map(_is_axis, axes)), "its axes are invalid"
     )
     models, outputs = axes
-    shape = (_WORDS, models["length"], outputs["length"])
-    _require(len(body) == 8 * shape[0] * shape[1] * shape[2], "its states do not fit its axes")
+    shape = (
+        _WORDS,
+        *(() if groups is None else [len(groups)]),
+        models["length"],
+        outputs["length"],
+    )
+    _require(models["length"] * outputs["length"] <= _MOST_CELLS, "its states do not fit its axes")
+    _require(len(body) == 8 * math.prod(shape), "its states do not fit its axes")
     states = np.frombuffer(body, "<f8").astype(np.float64).reshape(shape)
     _require(_are_possible(states, nan_policy), "it holds sums that no data could give")
-    names = (one_nan(_name(axis["names"], -1)) for axis in axes)
-    return Tally(states, Layout(models["present"], outputs["present"], *names))
+    model_names, output_names = (one_nan(_name(axis["names"], -1)) for axis in axes)
+    return Tally(
+        states, Layout(models["present"], outputs["present"], model_names, output_names, groups)
+    )
 
 
 def _is_axis(axis: Any) -> bool:

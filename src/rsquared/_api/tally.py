@@ -4,15 +4,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._engine.driver import accumulate
+from .._engine.grouped import check_size, states_by_group
+from .._engine.numbering import Numbering
 from .._inputs.blocks import Array
 from .._inputs.faults import resolve_non_finite
-from .._inputs.job import ONE_NUMBER, Layout
+from .._inputs.groups import Groups, union
+from .._inputs.job import ONE_NUMBER, Job, Layout
 from .._kernels.combine import combine_kernel
 from .._kernels.state import WORD
 
+_TAME = 1e90  # No merge of states whose words are all below this overflows.
+
 
 class Tally(NamedTuple):
-    """Full states shaped `(words, models, outputs)`. Once made, a tally is never changed."""
+    """Full states shaped `(words, models, outputs)`, or `(words, groups, models, outputs)`.
+
+    Once made, a tally is never changed.
+    """
 
     states: Array
     layout: Layout
@@ -22,46 +31,117 @@ class Tally(NamedTuple):
         return not np.count_nonzero(self.states[WORD["count"]])
 
     def describe(self) -> str:
-        _, models, outputs = self.states.shape
+        *_, models, outputs = self.states.shape
         models_held = f"{models} model(s)" if self.layout.has_models else "no model axis"
-        return f"{models_held} and {outputs} output(s)"
+        by_group = "" if self.layout.groups is None else " by group"
+        return f"{models_held} and {outputs} output(s){by_group}"
+
+
+def tally_of(job: Job, groups: Any, nan_policy: str) -> Tally:
+    if groups is None:
+        return Tally(accumulate(job, full=True, nan_policy=nan_policy), job.layout)
+    numbering = Numbering(groups, job)
+    states = states_by_group(job, numbering, nan_policy)
+    has_rows = states[WORD["count"]].any(axis=(1, 2))
+    kept = np.count_nonzero(has_rows)
+    found = Groups(numbering.groups.labels[has_rows[:-1]], has_missing=bool(has_rows[-1]))
+    states = states[:, :kept] if has_rows[:kept].all() else states.compress(has_rows, axis=1)
+    return Tally(states, job.layout._replace(groups=found))
 
 
 def pooled(held: Tally | None, new: Tally | None, nan_policy: str) -> Tally | None:
-    """The tally of both sets of rows. Named models are matched by name."""
+    """The tally of both sets of rows. Named models and groups are matched by name."""
     if held is None or new is None:
         return held or new
     if new.is_empty and (new.layout == ONE_NUMBER or not held.is_empty):
         return held
     if held.is_empty:
         return new
+    states, layout = aligned(held, new)
+    if held.layout.groups is None or layout.groups is None:
+        return Tally(_merged(held.states.copy(order="C"), states, layout, nan_policy), layout)
+
+    groups, (held_at, new_at) = union(held.layout.groups, layout.groups)
+    check_size(len(groups), *states.shape[2:])
+    total = np.zeros((len(states), len(groups), *states.shape[2:]))
+    total[:, held_at] = held.states
+    total[:, new_at] = _merged(total.take(new_at, axis=1), states, layout, nan_policy)
+    return Tally(total, layout._replace(groups=groups))
+
+
+def stacked(tallies: tuple[Tally, ...], new: Tally | None, nan_policy: str) -> tuple[Tally, ...]:
+    """Tallies of falling size that hold all the rows.
+
+    Pooling copies every group. So a batch of few groups waits on top of the stack until it has
+    half its neighbour's size, and a stream copies each group only O(log groups) times.
+    """
+    if new is None or not tallies:
+        return tallies if new is None else (new,)
+    *below, top = tallies
+    if all(_can_wait(each, new) for each in reversed(tallies)):
+        return (*tallies, aligned(top, new))
+    return stacked(tuple(below), pooled(top, new, nan_policy), nan_policy)
+
+
+def _can_wait(held: Tally, new: Tally) -> bool:
+    """Only if pooling them later cannot fail."""
+    a, b = held.layout.groups, new.layout.groups
+    if a is None or b is None or not 0 < 2 * len(b.labels) < len(a.labels):
+        return False
+    if a.labels.dtype != b.labels.dtype:
+        return False
+    try:
+        found = np.searchsorted(a.labels, b.labels)
+    except TypeError:  # Pooling says why.
+        return False
+    met = held.states[:, np.minimum(found, len(a.labels) - 1)]
+    return not ((abs(new.states) > _TAME).any() or (abs(met) > _TAME).any())
+
+
+def collapsed(tallies: tuple[Tally, ...], nan_policy: str) -> Tally | None:
+    total = None
+    for tally in reversed(tallies):
+        total = pooled(tally, total, nan_policy)
+    return total
+
+
+def without_groups(tally: Tally) -> Tally:
+    """The tally of the rows of all groups."""
+    states, layout = tally.states, tally.layout._replace(groups=None)
+    policy = "propagate" if np.isnan(states[WORD["true_mean"]]).any() else "raise"
+    return Tally(
+        _merged(np.zeros((len(states), *states.shape[2:])), states, layout, policy), layout
+    )
+
+
+def _merged(total: Array, parts: Array, layout: Layout, nan_policy: str) -> Array:
+    """Merge into `total` one array of its shape, or several along their second axis."""
+    words, cells = len(total), total[0].size
+    parts = np.ascontiguousarray(parts).reshape(words, parts[0].size // cells, cells)
+    if not combine_kernel(True)(total.reshape(words, 1, cells), parts):
+        resolve_non_finite(total, layout, nan_policy, job=None)
+    return total
+
+
+def aligned(held: Tally, new: Tally) -> Tally:
+    """The new tally with the held one's order of models, and the names of both."""
     a, b = held.layout, new.layout
-    if held.states.shape != new.states.shape or a.has_models != b.has_models:
+    if held.describe() != new.describe():
         raise ValueError(
             f"the accumulator has {held.describe()}, but the new data has {new.describe()}"
             + _name_difference(a.model_names, b.model_names)
         )
-
     states = new.states
     if a.model_names and b.model_names and a.model_names != b.model_names:
-        states = states[:, _positions(a.model_names, b.model_names)]
+        states = states.take(_positions(a.model_names, b.model_names), axis=-2)
     if a.output_names and b.output_names and a.output_names != b.output_names:
         pairs = zip(a.output_names, b.output_names, strict=True)
         was, now = next(pair for pair in pairs if pair[:1] != pair[1:])
         raise ValueError(f"y_true must keep its columns, but {now!r} stands where {was!r} did")
     has_outputs = a.has_outputs and b.has_outputs
-    layout = Layout(
-        a.has_models,
-        has_outputs,
-        a.model_names or b.model_names,
-        (a.output_names or b.output_names) if has_outputs else None,
-    )
-
-    total = held.states.copy(order="C")
-    flat = (len(total), 1, -1)
-    if not combine_kernel(True)(total.reshape(flat), np.ascontiguousarray(states).reshape(flat)):
-        resolve_non_finite(total, layout, nan_policy, job=None)
-    return Tally(total, layout)
+    output_names = (a.output_names or b.output_names) if has_outputs else None
+    model_names = a.model_names or b.model_names
+    return Tally(states, Layout(a.has_models, has_outputs, model_names, output_names, b.groups))
 
 
 def _positions(wanted: tuple[Any, ...], given: tuple[Any, ...]) -> list[int]:

@@ -6,7 +6,6 @@ its threading layer.
 
 import contextlib
 import ctypes
-import operator
 import os
 import queue
 import threading
@@ -16,6 +15,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from .._inputs.job import checked_integer
 from .._kernels.compiling import Kernel
 from .._kernels.team import BOARD_WORDS, follow_kernel, lead_kernel
 
@@ -28,12 +28,7 @@ def set_num_threads(count: int | None) -> None:
     The limit holds for the whole process. Results have the same bits at any limit.
     """
     global _limit
-    if count is not None:
-        if isinstance(count, bool) or not hasattr(count, "__index__"):
-            raise TypeError(f"the number of threads must be an integer or None, not {count!r}")
-        if (count := operator.index(count)) < 1:
-            raise ValueError(f"the number of threads must be at least 1, not {count}")
-    _limit = count
+    _limit = checked_integer(count, "the number of threads", least=1)
 
 
 def get_num_threads() -> int:

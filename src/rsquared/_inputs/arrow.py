@@ -14,14 +14,14 @@ from .arrow_abi import (
     strings,
     words,
 )
-from .blocks import Array, Block, not_real_numbers
+from .blocks import Array, Block, as_float64, not_real_numbers
 from .sources import Index, InMemory, Joined, Sliced, Source, Stacked
 
-_DTYPES = {
+DTYPES = {
     code.encode(): np.dtype(numpy_code)
     for code, numpy_code in zip("cCsSiIlLefg", "bBhHiIqQefd", strict=True)
 }
-_BOOL, _NULL, _STRUCT = b"b", b"n", b"+s"
+BOOL, NULL, _STRUCT = b"b", b"n", b"+s"
 _EXTENSION = b"ARROW:extension:name"
 # What to call other formats, by how they begin.
 _REFUSED = {
@@ -55,12 +55,12 @@ def _plain_table(schema: Any, batches: list[Any], owner: object) -> Source | Non
     """A table of one dtype without nulls, found with no Python step for each column."""
     fields = children(schema)
     code, *others = set(strings(words(fields, ArrowSchema.format.offset)))
-    if others or code not in _DTYPES or words(fields, ArrowSchema.dictionary.offset).any():
+    if others or code not in DTYPES or words(fields, ArrowSchema.dictionary.offset).any():
         return None
     notes = words(fields, ArrowSchema.metadata.offset)
     if any(_EXTENSION in metadata(int(address)) for address in notes[notes != 0]):
         return None
-    dtype, parts = _DTYPES[code], []
+    dtype, parts = DTYPES[code], []
     for batch in batches:
         columns = children(batch)
         if words(columns, ArrowArray.null_count.offset).any():
@@ -99,7 +99,7 @@ def _checked_format(field: Any, name: str) -> bytes:
         found = "dictionary-encoded (categorical) values"
     elif extension := metadata(field.metadata).get(_EXTENSION):
         found = f"values of the extension type {extension.decode(errors='replace')!r}"
-    elif code in _DTYPES or code in (_BOOL, _NULL):
+    elif code in DTYPES or code in (BOOL, NULL):
         return code
     else:
         kinds = (kind for kind, starts in _REFUSED.items() if code.startswith(starts))
@@ -113,14 +113,20 @@ def _join(chunks: list[Array | Source]) -> Array | Source:
     return Joined([each if isinstance(each, Source) else InMemory(Block(each)) for each in chunks])
 
 
+def whole_chunk(code: bytes, array: Any, owner: object) -> Array:
+    """An array's values as floats, with NaN for its nulls."""
+    chunk = _chunk(code, array, 0, array.length, owner)
+    return as_float64(chunk.read((slice(0, array.length),))) if isinstance(chunk, Source) else chunk
+
+
 def _chunk(code: bytes, array: Any, skip: int, length: int, owner: object) -> Array | Source:
-    if code == _NULL or length == 0:
+    if code == NULL or length == 0:
         return np.broadcast_to(np.nan, length)
     start = array.offset + skip
     validity, data = array.buffers[:2]
     values = None
-    if code != _BOOL:
-        dtype = _DTYPES[code]
+    if code != BOOL:
+        dtype = DTYPES[code]
         values = memory(data + start * dtype.itemsize, length, dtype, owner)
     has_nulls = validity and array.null_count
     if values is not None and not has_nulls:

@@ -28,7 +28,7 @@ ArrowSchema._fields_ = [
     ("flags", c_int64),
     ("n_children", c_int64),
     ("children", POINTER(POINTER(ArrowSchema))),
-    ("dictionary", c_void_p),
+    ("dictionary", POINTER(ArrowSchema)),
     ("release", _RELEASE),
     ("private_data", c_void_p),
 ]
@@ -40,7 +40,7 @@ ArrowArray._fields_ = [
     ("n_children", c_int64),
     ("buffers", POINTER(c_void_p)),
     ("children", POINTER(POINTER(ArrowArray))),
-    ("dictionary", c_void_p),
+    ("dictionary", POINTER(ArrowArray)),
     ("release", _RELEASE),
     ("private_data", c_void_p),
 ]
@@ -112,12 +112,19 @@ def children(parent: Any) -> Array:
     return memory(table, parent.n_children, np.int64, parent)
 
 
-def words(addresses: Array, offset: int = 0) -> Array:
-    """The 64-bit word at `offset` from each address, far faster than ctypes reads them."""
+def items_at(addresses: Array, dtype: np.dtype[Any]) -> Array:
+    """The item at each address, far faster than ctypes reads them."""
+    if not len(addresses):
+        return np.empty(0, dtype)
     first, last = int(addresses.min()), int(addresses.max())
-    span = memory(first + offset, (last - first) // 8 + 1, np.int64, None)
-    found: Array = span[(addresses - first) // 8]
+    span = memory(first, last - first + dtype.itemsize, np.uint8, None)
+    found: Array = np.ndarray(last - first + 1, dtype, span, strides=(1,))[addresses - first]
     return found
+
+
+def words(addresses: Array, offset: int = 0) -> Array:
+    """The 64-bit word at `offset` from each address."""
+    return items_at(addresses + offset, np.dtype(np.int64))
 
 
 def strings(addresses: Array) -> list[bytes | None]:

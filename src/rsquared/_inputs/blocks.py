@@ -14,7 +14,7 @@ from .._kernels.variant import BFLOAT16, DOUBLE_DOUBLE, is_readable
 
 Array: TypeAlias = NDArray[Any]
 
-_MISSING_TYPES = ("NoneType", "NAType", "MaskedConstant")
+MISSING_TYPES = ("NoneType", "NAType", "MaskedConstant")
 _REFUSED_KINDS = {
     "c": "complex numbers",
     "S": "text",
@@ -78,7 +78,7 @@ def gathered(block: Block) -> Block:
 
 
 def as_float64(block: Block) -> NDArray[np.float64]:
-    """Rounded values with NaN for the missing, for messages."""
+    """Rounded values with NaN for the missing."""
     values = gathered(block).values
     if values.dtype == BFLOAT16:
         values = (values["bfloat16"].astype(np.uint32) << 16).view(np.float32)
@@ -87,6 +87,16 @@ def as_float64(block: Block) -> NDArray[np.float64]:
     with np.errstate(invalid="ignore"):  # Widening a signalling NaN is no fault.
         rounded = values.astype(np.float64)
     return rounded if block.mask is None else np.where(block.mask, np.nan, rounded)
+
+
+def as_pairs(block: Block) -> Array:
+    """Exact values as pairs of float64, with NaN for the missing."""
+    values, high = gathered(block).values, as_float64(block)
+    if values.dtype == DOUBLE_DOUBLE:
+        return _pairs(high, values["low"])
+    if values.dtype.kind in "iu" and values.itemsize == 8:
+        return _pairs(high, ((values >> 32) * 2.0**32 - high) + (values & 0xFFFFFFFF))
+    return _pairs(high, np.zeros(()))
 
 
 def from_objects(objects: Array, name: str) -> Array:
@@ -102,7 +112,7 @@ def from_objects(objects: Array, name: str) -> Array:
 
 
 def _split_number(item: Any, name: str) -> tuple[float, float]:
-    if type(item).__name__ in _MISSING_TYPES:
+    if type(item).__name__ in MISSING_TYPES:
         return math.nan, 0.0
     if isinstance(item, list | tuple | np.ndarray):
         raise ragged(name)

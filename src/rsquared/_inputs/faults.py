@@ -1,15 +1,15 @@
 """Explain states that are not finite. Only then is the input read a second time."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .._kernels.state import SMALLEST_TRUSTED, WORD
 from .blocks import Array, as_float64
 from .job import OUTPUT, ROW, Job, Layout, Operand
-from .sources import Index, Source
+from .sources import Index, Source, blocks_of
 
 NAN_POLICIES = ("raise", "omit", "propagate")
 
@@ -32,38 +32,63 @@ def out_of_range(what: str) -> ValueError:
 def resolve_non_finite(states: Array, layout: Layout, nan_policy: str, job: Job | None) -> None:
     """Raise the error that explains the states, or make each spoiled state wholly NaN.
 
-    `states` is shaped `(words, models, outputs)`, and `job` is the input if it is still at hand.
+    `states` is shaped `(words, ..., models, outputs)`. `job` is the input, if still at hand.
     """
     if not np.isfinite(states[WORD["weight"]]).all():
-        if job is not None:
-            _find_bad_weight(job)
-        raise ValueError("the sum of sample_weight is outside the range of float64; scale it down")
+        refuse_bad_weights(job)
 
     spoiled = ~np.isfinite(states).all(axis=0)
     if nan_policy != "propagate":
-        model = int(np.nonzero(spoiled)[0][0])
+        if not spoiled.any():
+            return
+        model = int(np.nonzero(spoiled)[-2].min())
         if job is not None:
-            _find_bad_value(job, model, nan_policy)
+            refuse_bad_values(job, [model], nan_policy)
         raise out_of_range(f"y_true and y_pred{_of_model(layout, model)} have a spread")
     if (np.isfinite(states[WORD["true_mean"]]) & ~np.isfinite(states[WORD["true_squares"]])).any():
         raise out_of_range("y_true has a spread")
     states[WORD["true_mean"] :, spoiled] = np.nan
 
 
-def _find_bad_weight(job: Job) -> None:
-    if found := _first(job, job.operands[2:], 0, lambda w: ~((w >= 0) & (w < np.inf))):
+def missing_label(job: Job, rows_without_label: Iterable[Array]) -> ValueError:
+    """The error for the first of these rows that has any weight."""
+    for rows in rows_without_label:
+        if len(rows) and len(job.operands) > 2:
+            source, span = job.operands[2].source, slice(int(rows[0]), int(rows[-1]) + 1)
+            weights = load(source, (span, *(slice(0, each) for each in source.shape[1:])))
+            rows = rows[weights.reshape(len(weights), -1)[rows - rows[0]].any(axis=1)]
+        if len(rows):
+            break
+    return _missing("groups", f"row {rows[0]}")
+
+
+def _missing(name: str, place: str) -> ValueError:
+    return ValueError(
+        f"{name} is missing (NaN, null or masked) at {place}. Pass nan_policy='omit' to "
+        "drop such rows, or 'propagate' to get NaN for the results that they touch"
+    )
+
+
+def refuse_bad_weights(job: Job | None) -> NoReturn:
+    if job and (found := _first(job, job.operands[2:], 0, lambda w: ~((w >= 0) & (w < np.inf)))):
         row, _, (weight,) = found
         raise ValueError(
             f"sample_weight must be finite and not negative, but is {weight} at row {row}"
         )
+    raise ValueError("the sum of sample_weight is outside the range of float64; scale it down")
 
 
-def _find_bad_value(job: Job, model: int, nan_policy: str) -> None:
+def refuse_bad_values(job: Job, models: Iterable[int], nan_policy: str) -> None:
+    """Name the first missing or infinite value of these models, if they have one."""
+
     def is_bad(true: Array, pred: Array, weight: Array | float = 1.0) -> Array:
         bad: Array = ~(np.isfinite(true) & np.isfinite(pred)) & (weight != 0)
         return bad & ~(np.isnan(true) | np.isnan(pred)) if nan_policy == "omit" else bad
 
-    if not (found := _first(job, job.operands, model, is_bad)):
+    for model in models:
+        if found := _first(job, job.operands, model, is_bad):
+            break
+    else:
         return
     row, output, (true, pred, *_) = found
     name, value = "y_true", true
@@ -73,10 +98,7 @@ def _find_bad_value(job: Job, model: int, nan_policy: str) -> None:
     if job.shape[OUTPUT] > 1:
         place += f", output {_label(job.layout.output_names, output)}"
     if math.isnan(value):
-        raise ValueError(
-            f"{name} is missing (NaN, null or masked) at {place}. Pass nan_policy='omit' to "
-            "drop such rows, or 'propagate' to get NaN for the results that they touch"
-        )
+        raise _missing(name, place)
     raise ValueError(
         f"{name} is infinite at {place}. Infinity does not count as missing; pass "
         "nan_policy='propagate' to get NaN for the results that it touches"
@@ -104,7 +126,7 @@ def _first(
         found, span = [], slice(top, min(rows, top + height))
         for left in range(0, outputs, width):
             tile = (slice(model, model + 1), slice(left, min(outputs, left + width)), span)
-            loaded = [_load(each.source, tuple(tile[a] for a in each.axes)) for each in operands]
+            loaded = [load(each.source, tuple(tile[a] for a in each.axes)) for each in operands]
             arrays = np.broadcast_arrays(*(each.reshape(span.stop - top, -1) for each in loaded))
             if (bad := is_bad(*arrays)).any():
                 row, output = map(int, np.unravel_index(bad.argmax(), bad.shape))
@@ -114,9 +136,12 @@ def _first(
     return None
 
 
-def _load(source: Source, index: Index) -> Array:
-    pieces = source.split(index)
-    if pieces is None:
-        return as_float64(source.read(index))
-    axis = next(axis for axis, span in enumerate(index) if pieces[0][axis] != span)
-    return np.concatenate([_load(source, piece) for piece in pieces], axis)
+def load(source: Source, index: Index) -> Array:
+    """Rounded values with NaN for the missing, in an array of their own."""
+    values = np.empty([span.stop - span.start for span in index])
+    for piece, block in blocks_of(source, index):
+        place = (
+            slice(a.start - b.start, a.stop - b.start) for a, b in zip(piece, index, strict=True)
+        )
+        values[tuple(place)] = as_float64(block)
+    return values

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .adapters import as_source, stack
+from .groups import Groups
 from .labels import as_tuple, check_order
-from .sources import Sliced, Source
+from .sources import Part, Sliced, Source
 
 MODEL, OUTPUT, ROW = range(3)
 
@@ -18,6 +19,7 @@ class Layout(NamedTuple):
     has_outputs: bool = False
     model_names: tuple[Any, ...] | None = None
     output_names: tuple[Any, ...] | None = None
+    groups: Groups | None = None
 
 
 ONE_NUMBER, ONE_COLUMN = Layout(), Layout(has_outputs=True)
@@ -45,13 +47,31 @@ class Job(NamedTuple):
     shape: tuple[int, int, int]  # models, outputs, rows
     layout: Layout
 
+    def part(self, axis: int, span: slice) -> "Job":
+        """The job of some of the rows, or of some of the models under their own names."""
 
-def checked_model_axis(model_axis: Any) -> int | None:
-    if model_axis is None:
+        def cut(each: Operand) -> Operand:
+            if axis not in each.axes:
+                return each
+            return each._replace(source=Part(each.source, each.axes.index(axis), span))
+
+        shape, layout = list(self.shape), self.layout
+        if axis == MODEL and layout.has_models:
+            layout = layout._replace(
+                model_names=tuple((layout.model_names or range(shape[MODEL]))[span])
+            )
+        shape[axis] = span.stop - span.start
+        return Job(tuple(map(cut, self.operands)), (shape[0], shape[1], shape[2]), layout)
+
+
+def checked_integer(value: Any, name: str, least: int | None = None) -> int | None:
+    if value is None:
         return None
-    if isinstance(model_axis, bool) or not hasattr(model_axis, "__index__"):
-        raise TypeError(f"model_axis must be an integer or None, not {model_axis!r}")
-    return operator.index(model_axis)
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer or None, not {value!r}")
+    if least is not None and operator.index(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return operator.index(value)
 
 
 def prepare(y_true: Any, y_pred: Any, sample_weight: Any, model_axis: int | None) -> Job:
@@ -65,7 +85,7 @@ def prepare(y_true: Any, y_pred: Any, sample_weight: Any, model_axis: int | None
         pred = stack(y_pred.values(), names, "y_pred", axis=0)
         pred.labels, model_axis = {**pred.labels, 0: names}, 0
     else:
-        pred, model_axis = as_source(y_pred, "y_pred"), checked_model_axis(model_axis)
+        pred, model_axis = as_source(y_pred, "y_pred"), checked_integer(model_axis, "model_axis")
     axes = _prediction_axes(true.shape, pred.shape, model_axis)
     if axes is None:
         raise ValueError(_explain_shapes(true.shape, pred.shape, model_axis, is_mapping))

@@ -2,14 +2,15 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._kernels.addresses import address_kernel
-from .blocks import Array, Block
+from .._kernels.variant import DOUBLE_DOUBLE, encoding_of
+from .blocks import Array, Block, as_float64, as_pairs
 
 Index: TypeAlias = tuple[slice, ...]  # one slice for each axis, with its start and stop given
 
@@ -175,6 +176,50 @@ class OnlyColumn(Source):
     def read(self, index: Index) -> Block:
         values, mask, _ = self._source.read((*index, slice(0, 1)))
         return Block(values[:, 0], None if mask is None else mask[:, 0])
+
+
+class Part(Source):
+    """A range along one axis of a source."""
+
+    def __init__(self, source: Source, axis: int, span: slice) -> None:
+        self._source, self._axis, self._start = source, axis, span.start
+        self.shape = (*source.shape[:axis], span.stop - span.start, *source.shape[axis + 1 :])
+        self.strides, self.chunks, self.piecewise = source.strides, source.chunks, source.piecewise
+
+    def _moved(self, index: Index, origin: int) -> Index:
+        return tuple(_within(x, origin) if at == self._axis else x for at, x in enumerate(index))
+
+    def split(self, index: Index) -> list[Index] | None:
+        pieces = self._source.split(self._moved(index, -self._start))
+        return pieces and [self._moved(piece, self._start) for piece in pieces]
+
+    def read(self, index: Index) -> Block:
+        return self._source.read(self._moved(index, -self._start))
+
+
+def blocks_of(source: Source, index: Index) -> Iterator[tuple[Index, Block]]:
+    """The blocks that cover an index, in order."""
+    if (pieces := source.split(index)) is None:
+        yield index, source.read(index)
+    for piece in pieces or ():
+        yield from blocks_of(source, piece)
+
+
+def as_one_block(source: Source, row_axis: int) -> Source:
+    """The source if a kernel can reach all of it at once, or else an exact copy."""
+    if 0 in source.shape:
+        return source
+    pieces = list(blocks_of(source, tuple(slice(0, length) for length in source.shape)))
+    (_, block), *others = pieces
+    if not others and (block.offsets is None or block.offsets.shape[row_axis] == 1):
+        return InMemory(block) if block.offsets is None else source
+    is_wide = any(encoding_of(block.values.dtype, 0).is_wide for _, block in pieces)
+    copy = np.empty(
+        source.shape, DOUBLE_DOUBLE if is_wide else np.float64, "F" if row_axis == 0 else "C"
+    )
+    for index, block in pieces:
+        copy[index] = as_pairs(block) if is_wide else as_float64(block)
+    return InMemory(Block(copy))
 
 
 def addresses_of(arrays: Sequence[Any]) -> Array:

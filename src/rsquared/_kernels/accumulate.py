@@ -13,10 +13,8 @@ from .state import empty_state
 from .stored import StoredStates
 from .sums import Rows, sum_names
 from .sweep import Block, as_rows, inputs_of, sweep
+from .tasks import CALL_MICROSECONDS
 from .variant import ACROSS_MIN_CELLS, Variant
-
-# Python sees Ctrl-C only between calls, and a memory map may lie on a slow disk.
-_CALL_MICROSECONDS = 100_000
 
 
 @functools.cache
@@ -86,7 +84,7 @@ def _accumulate(
 
         unit += 1
         if plan.address and unit % at_a_time == 0:
-            if not 0 <= _microseconds() - began < _CALL_MICROSECONDS:
+            if not 0 <= _microseconds() - began < CALL_MICROSECONDS:
                 break
             unit = _claim(plan, at_a_time)
     _free(memory)
@@ -111,7 +109,7 @@ def _word(plan: View, position: Value) -> Value:
 @simd.traced
 def _claim(plan: View, count: Value) -> Value:
     """The first of `count` units that no other thread will take."""
-    unit = Variable(simd.constant(0, element=INDEX))
+    unit = Variable(simd.index(0))
     with when(plan.address.differs(0)):
         unit.set(system.atomic("add", plan.address, count))
     return unit.get()
@@ -131,12 +129,12 @@ def _edge(number: Value, panels: Value, cells: Value) -> Value:
 
 @simd.traced
 def _panel_cells(variant: Variant) -> Value:
-    return simd.constant(variant.panel_cells, element=INDEX)
+    return simd.index(variant.panel_cells)
 
 
 @simd.traced
 def _block_rows(variant: Variant) -> Value:
-    return simd.constant(variant.block_rows, element=INDEX)
+    return simd.index(variant.block_rows)
 
 
 @simd.traced
@@ -171,7 +169,7 @@ def _store_states(
 
 @simd.traced
 def _choose_shifts(variant: Variant, panel: Panel, block: Block, groups: Value) -> None:
-    inputs = inputs_of(variant, block)
+    inputs = inputs_of(variant, block.views)
 
     def read_row(group: Group, row: Value) -> Rows:
         lanes = range(variant.group_cells)

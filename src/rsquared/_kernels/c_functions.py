@@ -12,7 +12,7 @@ from . import simd, state
 from .compiling import compile_function
 from .formulas import METRICS, TracedFormulas
 from .reading import Input
-from .simd import INDEX, Value, Variable, when, where
+from .simd import Value, Variable, when, where
 from .state import State, Wides, from_words, to_words, word_count
 from .variant import encoding_of
 from .vector import add_vectors, lean_metrics, vector_input
@@ -30,7 +30,7 @@ class Status(enum.IntEnum):
 
 
 def _code(status: Status) -> Value:
-    return simd.constant(int(status), element=INDEX)
+    return simd.index(int(status))
 
 
 def _first_fault(*faults: tuple[Value, Status]) -> Value:
@@ -121,7 +121,7 @@ def _update(size: int) -> Callable[..., int]:
 @simd.traced
 def _merge(held: Value, other: Value) -> Value:
     call = _Call()
-    with call.given(simd.constant(0, element=INDEX), held, other):
+    with call.given(simd.index(0), held, other):
         call.keep(held, state.merge(_load(held), _load(other)))
     return call.status.get()
 

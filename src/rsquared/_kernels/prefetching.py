@@ -5,7 +5,7 @@ from collections.abc import Callable
 from . import simd
 from .panel import Panel
 from .reading import CELL, ROW, Input, Position
-from .simd import INDEX, Value, where
+from .simd import Value, where
 from .variant import BANDS, Variant
 
 _CACHE_LINE = 64
@@ -25,7 +25,7 @@ def down(
     before = source.address(start) + rows_ahead * strides[ROW]
 
     if source.encoding.step == 1:
-        step = simd.constant(size, element=INDEX)
+        step = simd.index(size)
         next_cell = simd.minimum(start.cell + at_once, panel.stop_cell - 1)
         after = source.address(start._replace(cell=next_cell)) - turning_row * size
         after = where((cells > 1) & strides[CELL].differs(0), after, before)
@@ -57,7 +57,7 @@ def across(
 ) -> Callable[[Value, Value], Value]:
     """From a cell and a row of a block's first band to the address that it reads a little later."""
     width = panel.stop_cell - panel.first_cell
-    cells = simd.constant(_AHEAD_ACROSS // source.encoding.size, element=INDEX)
+    cells = simd.index(_AHEAD_ACROSS // source.encoding.size)
     rows_on = cells // width
     cells_on = cells - rows_on * width
 

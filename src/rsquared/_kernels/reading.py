@@ -10,7 +10,7 @@ from . import simd
 from .arguments import View
 from .compiling import has_feature, processor
 from .simd import DOUBLE, INDEX, Value, where
-from .state import Wide
+from .state import Wide, Wides
 from .variant import Encoding
 
 OUTER, CELL, ROW = range(3)
@@ -56,6 +56,26 @@ class Input(NamedTuple):
             )
         high, low = value
         return Wide(simd.splat(high, lanes), None if low is None else simd.splat(low, lanes))
+
+    def read_cells(self, at: Position, lanes: int, stop_cell: Value) -> Wide:
+        """Read neighbouring cells of a row, or one as a scalar. Spare lanes repeat the last."""
+        if not lanes:
+            return self.scalar(at)
+
+        def gathered() -> Wide:
+            cells = [simd.minimum(at.cell + lane, stop_cell - 1) for lane in range(lanes)]
+            return self.gather([at._replace(cell=cell) for cell in cells])
+
+        if self.encoding.scattered or self.encoding.step is None:
+            return gathered()
+        zero = simd.constant(0.0, lanes)
+        value = Wides({"": Wide(zero, zero if self.encoding.is_wide else None)})
+        with simd.seldom(at.cell + lanes > stop_cell) as (rarely, usually):
+            with rarely:
+                value.set({"": gathered()})
+            with usually:
+                value.set({"": self.read(at, CELL, lanes)})
+        return value.get()[""]
 
     def gather(self, positions: Sequence[Position]) -> Wide:
         """Read one lane from each position."""

@@ -6,12 +6,12 @@ run of weight w cancels by a factor of at most 1 + w/W, and that times its lengt
 the budget of a block.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from . import simd
 from .simd import DOUBLE, INDEX, Value, Variable, when
-from .state import State, Wide, Wides, choose, merge
+from .state import State, Wide, Wides, choose, merge, merge_if_any
 from .sums import Rows, add_rows, block_state, counted, sides, sum_names
 from .variant import ROUNDING_BUDGET, Variant
 
@@ -29,7 +29,7 @@ def recent_names(variant: Variant) -> list[str]:
 def empty_run(variant: Variant, lanes: int = 0) -> dict[str, Value]:
     """A run with no rows, and no room for any."""
     sums = dict.fromkeys(recent_names(variant), simd.constant(0.0, lanes))
-    return sums | dict.fromkeys(COUNTERS, simd.constant(0, element=INDEX))
+    return sums | dict.fromkeys(COUNTERS, simd.index(0))
 
 
 def _limits(variant: Variant, state: State) -> dict[str, Value]:
@@ -43,6 +43,9 @@ def _limits(variant: Variant, state: State) -> dict[str, Value]:
     return limits
 
 
+AddRow = Callable[[Mapping[str, Value]], dict[str, Value]]
+
+
 class Running(Protocol):
     """Where a running state lives: in registers, or in a table."""
 
@@ -50,17 +53,17 @@ class Running(Protocol):
     def set_settled(self, state: State) -> None: ...
     def recent(self) -> dict[str, Value]: ...
     def set_recent(self, sums: Mapping[str, Value]) -> None: ...
+    def advance(self, add_row: AddRow) -> None:
+        """Add a row to the recent sums, or to empty sums that are then added to those."""
 
 
 def _means(variant: Variant, state: State) -> dict[str, Wide]:
     return {side: state[f"{side}_mean"] for side in sides(variant)}
 
 
-def _merged(
-    variant: Variant, state: State, sums: Mapping[str, Value], shifts: Mapping[str, Wide]
-) -> State:
-    steps = simd.splat(sums["steps"].cast("sitofp", DOUBLE), state["count"].high.lanes)
-    return merge(state, block_state(variant, sums, shifts, steps))
+def _as_state(variant: Variant, sums: Mapping[str, Value], shifts: Mapping[str, Wide]) -> State:
+    steps = simd.splat(sums["steps"].cast("sitofp", DOUBLE), sums["error"].lanes)
+    return block_state(variant, sums, shifts, steps)
 
 
 def total(variant: Variant, running: Running) -> State:
@@ -68,7 +71,7 @@ def total(variant: Variant, running: Running) -> State:
     state, recent = running.settled(), running.recent()
     result = Wides(state)
     with when(recent["steps"] > 0):
-        result.set(_merged(variant, state, recent, _means(variant, state)))
+        result.set(merge(state, _as_state(variant, recent, _means(variant, state))))
     return result.get()
 
 
@@ -93,7 +96,8 @@ def push(variant: Variant, running: Running, rows: Rows) -> None:
             is_spent |= simd.any_lane(weight > recent["most_weight"])
         with simd.seldom(is_spent) as (rarely, usually):
             with usually:
-                running.set_recent(_with_row(variant, recent, _means(variant, state), rows))
+                shifts = _means(variant, state)
+                running.advance(lambda sums: _with_row(variant, sums, shifts, rows))
             with rarely:
                 _settle(variant, running, rows)
 
@@ -108,6 +112,6 @@ def _settle(variant: Variant, running: Running, rows: Rows) -> None:
         assert counts is not None
         shifts = {side: choose(counts, each, Wide(zero, zero)) for side, each in shifts.items()}
     alone = _with_row(variant, empty, shifts, rows)
-    state = _merged(variant, total(variant, running), alone, shifts)
+    state = merge_if_any(total(variant, running), _as_state(variant, alone, shifts))
     running.set_settled(state)
     running.set_recent(empty | _limits(variant, state))

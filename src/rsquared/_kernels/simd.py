@@ -70,6 +70,7 @@ class Value:
     __truediv__ = _operator("fdiv", "")
     __rtruediv__ = _operator("fdiv", "", reflected=True)
     __floordiv__ = _operator("", "sdiv")  # Rounds toward zero.
+    __mod__ = _operator("", "srem")
     __and__ = _operator("", "and_")
     __or__ = _operator("", "or_")
     __xor__ = _operator("", "xor")
@@ -81,6 +82,7 @@ class Value:
     __ge__ = _comparison(">=")
     equals = _comparison("==")
     differs = _comparison("!=")
+    neither_nan = _comparison("ord")
 
     def __invert__(self) -> Value:
         return emit("not_", self)
@@ -140,6 +142,10 @@ def constant(number: float, lanes: int = 0, element: ir.Type = DOUBLE) -> Value:
     return Value(ir.Constant(vector_of(element, lanes), [scalar] * lanes) if lanes else scalar)
 
 
+def index(number: int) -> Value:
+    return constant(number, element=INDEX)
+
+
 def truth(value: bool, lanes: int = 0) -> Value:
     return constant(value, lanes, ir.IntType(1))
 
@@ -153,6 +159,15 @@ def pack(scalars: Sequence[Value]) -> Value:
     for lane, scalar in enumerate(scalars):
         vector = emit("insert_element", vector, scalar, _INT32(lane))
     return vector
+
+
+def transposed(vectors: Sequence[Value]) -> list[Value]:
+    """The columns of four vectors of four lanes."""
+    a, b, c, d = vectors
+    evens, odds = (
+        [x.pick(order, y) for x, y in ((a, b), (c, d))] for order in ([0, 4, 2, 6], [1, 5, 3, 7])
+    )
+    return [x.pick(order, y) for order in ([0, 1, 4, 5], [2, 3, 6, 7]) for x, y in (evens, odds)]
 
 
 def splat(value: Value, lanes: int) -> Value:
@@ -226,11 +241,14 @@ def call_external(name: str, result: ir.Type, *operands: ir.Value) -> Value:
     return emit("call", function, operands)
 
 
-def prefetch(address: Value) -> None:
-    """Ask for a cache line. It is only a hint, so the address need not be valid."""
+def prefetch(address: Value, *, once: bool = False) -> None:
+    """Ask for a cache line. It is only a hint, so the address need not be valid.
+
+    A line that is read `once` does not push others out of the outer caches.
+    """
     pointer = emit("inttoptr", address, cgutils.voidptr_t).llvm
-    for_reading, keep_close, as_data = _INT32(0), _INT32(3), _INT32(1)
-    call_external("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_close, as_data)
+    for_reading, locality, as_data = _INT32(0), _INT32(0 if once else 3), _INT32(1)
+    call_external("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, locality, as_data)
 
 
 def stack_words(count: int) -> Value:
@@ -244,15 +262,15 @@ def loop(
     """`range` at run time, ended early once `until` is true. The body is traced once."""
     builder = _builder.get()
     test, body, end = (builder.append_basic_block(name) for name in ("test", "body", "end"))
-    counter = Variable(constant(0, element=INDEX) + start)
+    counter = Variable(index(0) + start)
     builder.branch(test)
     builder.position_at_end(test)
-    index = counter.get()
-    more = index < stop if until is None else (index < stop) & ~until.get()
+    number = counter.get()
+    more = number < stop if until is None else (number < stop) & ~until.get()
     builder.cbranch(more.llvm, body, end)
     builder.position_at_end(body)
-    yield index
-    counter.set(index + step)
+    yield number
+    counter.set(number + step)
     # Vectors are already as wide as the registers allow; unrolling only adds compile time.
     module = builder.module
     options = module.add_metadata([body.name, module.add_metadata(["llvm.loop.unroll.disable"])])

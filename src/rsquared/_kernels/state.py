@@ -23,7 +23,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from .simd import Value, Variable, constant, maximum, where
+from .simd import Value, Variable, any_lane, constant, maximum, when, where
 
 LEAN_FIELDS = ("count", "weight", "true_mean", "true_squares", "squared_error")
 FULL_FIELDS = (*LEAN_FIELDS, "error", "absolute_error", "pred_mean", "pred_squares", "cross")
@@ -147,3 +147,11 @@ def merge(a: State, b: State) -> State:
     if "cross" in a:
         merged["cross"] = merged["cross"].plus(Wide(weighted_gaps["true"] * gaps["pred"]))
     return merged
+
+
+def merge_if_any(a: State, b: State) -> State:
+    """`merge`, which is skipped at run time if `a` is empty."""
+    merged = Wides(b)
+    with when(any_lane(a["count"].high > 0)):
+        merged.set(merge(a, b))
+    return merged.get()

@@ -22,6 +22,7 @@ class Rows(NamedTuple):
     true: Wide
     pred: Wide
     weight: Value | None
+    in_range: Value | None = None  # the lanes that hold a row at all, if not all do
 
 
 def sides(variant: Variant) -> tuple[str, ...]:
@@ -64,10 +65,9 @@ def _either_bits(a: Value, b: Value) -> Value:
 
 def counted(variant: Variant, rows: Rows) -> Value | None:
     """The lanes whose row counts, or None if all do."""
-    present = (
-        simd.emit("fcmp_ordered", "ord", rows.true.high, rows.pred.high) if variant.omit else None
-    )
-    return _both(present, None if rows.weight is None else rows.weight.differs(0))
+    present = rows.true.high.neither_nan(rows.pred.high) if variant.omit else None
+    has_weight = None if rows.weight is None else rows.weight.differs(0)
+    return _both(_both(present, has_weight), rows.in_range)
 
 
 def _both(a: Value | None, b: Value | None) -> Value | None:
@@ -79,10 +79,9 @@ def add_rows(
     sums: Mapping[str, Variable],
     shifts: Mapping[str, Wide],
     rows: Rows,
-    in_range: Value | None = None,
 ) -> None:
     """Add one vector of rows to those sums that `sums` holds. LLVM drops the unused terms."""
-    counts = _both(counted(variant, rows), in_range)
+    counts = counted(variant, rows)
 
     def kept(term: Value) -> Value:
         return term if counts is None else where(counts, term, 0.0)

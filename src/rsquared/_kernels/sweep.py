@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from . import prefetching, simd
+from .arguments import View
 from .panel import Group, Panel
 from .reading import CELL, ROW, Input, Position
 from .simd import Value, Variable, loop, when
@@ -21,12 +22,12 @@ class Block(NamedTuple):
     stop: Any
 
 
-def inputs_of(variant: Variant, block: Block) -> list[Input]:
+def inputs_of(variant: Variant, views: Sequence[View]) -> list[Input]:
     """The target, the predictions and any weights."""
     encodings = (variant.true, variant.pred, variant.weight)
     return [
         Input(encoding, values, side)
-        for encoding, values, side in zip(encodings, block.views[:3], block.views[3:], strict=True)
+        for encoding, values, side in zip(encodings, views[:3], views[3:6], strict=True)
         if encoding is not None
     ]
 
@@ -94,7 +95,7 @@ def _sum_cells(
     shifts: Sequence[dict[str, Wide]],
     part: Part,
 ) -> list[dict[str, Value]]:
-    inputs, length = inputs_of(variant, block), block.stop - block.start
+    inputs, length = inputs_of(variant, block.views), block.stop - block.start
     starts = [
         Position(panel.outer, simd.minimum(first_cell + each, panel.stop_cell - 1), block.start)
         for each in range(len(shifts))
@@ -129,7 +130,7 @@ def sum_down(
         true, *weight = (read(each, starts[0]) for each in inputs[::2])
         for start, cell_sums, cell_shifts in zip(starts, targets, shifts, strict=True):
             rows = as_rows([true, read(inputs[1], start), *weight])
-            add_rows(variant, cell_sums, cell_shifts, rows, in_range)
+            add_rows(variant, cell_sums, cell_shifts, rows._replace(in_range=in_range))
 
     whole = length & -lanes
     for run_start in loop(0, whole, TERMS_PER_RUN * lanes):
@@ -161,7 +162,7 @@ def _sweep_across(
 
     They come one from each band of the block, so that even short rows make long streams.
     """
-    inputs, lanes = inputs_of(variant, block), variant.lanes
+    inputs, lanes = inputs_of(variant, block.views), variant.lanes
     band = (block.stop - block.start) // BANDS
     streams = [each for each in _from_memory(inputs, part) if each.encoding.step != 0]
     lookers = [prefetching.across(panel, each, block.start, band) for each in streams]

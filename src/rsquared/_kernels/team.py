@@ -87,7 +87,7 @@ def _follow(_: None, board: View) -> int:
 @simd.traced
 def _describe(function: Value, helpers: Value, views: tuple[View, ...]) -> Value:
     """Write a call to the caller's stack, and return its address."""
-    words = [function, helpers, simd.constant(0, element=INDEX)]
+    words = [function, helpers, simd.index(0)]
     for view in views:
         words += [view.address, *view.shape, *view.strides]
     call = simd.stack_words(len(words))

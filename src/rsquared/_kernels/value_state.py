@@ -87,5 +87,8 @@ class InRegisters:
         return {name: variable.get() for name, variable in self._recent.items()}
 
     def set_recent(self, sums: Mapping[str, Value]) -> None:
-        for name, variable in self._recent.items():
-            variable.set(sums[name])
+        for name, value in sums.items():
+            self._recent[name].set(value)
+
+    def advance(self, add_row: running.AddRow) -> None:
+        self.set_recent(add_row(self.recent()))

@@ -7,7 +7,7 @@ from .absorb import Shifts, absorb, as_shift, first_shifts
 from .arguments import View
 from .formulas import TracedFormulas
 from .reading import Input, Position
-from .simd import DOUBLE, INDEX, Value, Variable, loop, when
+from .simd import DOUBLE, Value, Variable, loop, when
 from .state import SMALLEST_TRUSTED, State, Wides, empty_state
 from .sums import Rows, block_state, cancels
 from .sweep import as_rows, sum_down
@@ -15,7 +15,7 @@ from .variant import Encoding, Variant
 
 
 def vector_input(encoding: Encoding, address: Value, stride: Value | None = None) -> Input:
-    zero = simd.constant(0, element=INDEX)
+    zero = simd.index(0)
     stride = zero + encoding.size if encoding.step == 1 else stride
     view = View(address, None, (zero, zero, stride))
     return Input(encoding, view, view)
@@ -27,7 +27,7 @@ def _variant(inputs: Sequence[Input], *, full: bool, careful: bool = True) -> Va
 
 
 def _at(row: Value) -> Position:
-    zero = simd.constant(0, element=INDEX)
+    zero = simd.index(0)
     return Position(zero, zero, row)
 
 
@@ -69,7 +69,7 @@ def lean_metrics(
 
     # One block needs no merge, which would take as long as summing 100 rows.
     with when((rows > 0) & (rows <= quick.block_rows)):
-        first = simd.constant(0, element=INDEX)
+        first = simd.index(0)
         shifts = {"true": as_shift(quick, "true", _row(inputs, first).true)}
         sums = _sums(quick, inputs, first, rows)(shifts)
         state = block_state(quick, sums, shifts, rows.cast("sitofp", DOUBLE))

@@ -1,0 +1,124 @@
+"""Groups, windows and `compare`."""
+
+import functools
+
+import numpy as np
+import polars as pl
+
+import rsquared as rs
+
+from .common import TWICE, Job, Trial, noise, scaled
+
+ROWS = 10**7
+ERROR = (pl.col("y") - pl.col("p")) ** 2
+
+
+def polars_by_group(frame):
+    query = frame.lazy().group_by("g").agg(r2=1 - ERROR.mean() / pl.col("y").var(ddof=0))
+    query = query.sort(pl.col("g").cast(pl.String) if frame["g"].dtype == pl.Categorical else "g")
+    return [
+        lambda each=each: query.collect(engine=each)["r2"] for each in ("streaming", "in-memory")
+    ]
+
+
+def duckdb_by_group(frame):
+    import duckdb
+
+    database = duckdb.connect()
+    database.register("given", frame.to_arrow())
+    kind = "g"
+    if frame["g"].dtype == pl.Categorical:
+        database.execute(
+            "create type label as enum (select distinct g::text from given order by 1)"
+        )
+        kind = "g::label"
+    database.execute(f"create table scored as select y, p, {kind} as g from given")
+    query = "select 1 - avg((y - p) * (y - p)) / var_pop(y) r2 from scored group by g order by g"
+    return [lambda: database.execute(query).fetchnumpy()["r2"]]
+
+
+LABELS = {
+    "integer": lambda codes: codes,
+    "string": lambda codes: "region_" + pl.Series(codes).cast(pl.String),
+    "categorical": lambda codes: LABELS["string"](codes).cast(pl.Categorical),
+}
+
+
+def groups(count, kind):
+    def build(scale):
+        y, p = noise((2, scaled(ROWS, scale)), np.float64, 1)
+        codes = np.random.default_rng(0).integers(0, scaled(count, scale), len(y))
+        labels = LABELS[kind](codes)
+        frame = pl.DataFrame({"y": y, "p": p, "g": labels})
+        peers = {"Polars": polars_by_group, "DuckDB": duckdb_by_group}
+        return Trial(
+            functools.partial(rs.score, y, p, groups=labels),
+            peers={name: functools.partial(peer, frame) for name, peer in peers.items()},
+        )
+
+    return build
+
+
+def polars_rolling(y, p, window):
+    r2 = 1 - ERROR.rolling_mean(window) / pl.col("y").rolling_var(window, ddof=0)
+    return [pl.DataFrame({"y": y, "p": p}).lazy().select(r2).collect]
+
+
+def numbagg_rolling(y, p, window):
+    import numbagg
+
+    def call():
+        errors = y - p
+        ratio = numbagg.move_mean(np.square(errors, out=errors), window=window)
+        ratio /= numbagg.move_var(y, window=window)
+        ratio *= -window / (window - 1)
+        return np.add(ratio, 1, out=ratio)
+
+    return [call]
+
+
+def rolling(window):
+    def build(scale):
+        y, p = noise((2, scaled(ROWS, scale)), np.float64, 1)
+        length = scaled(window, scale)
+        peers = {"Polars": polars_rolling, "numbagg": numbagg_rolling}
+        return Trial(
+            functools.partial(rs.rolling_r2, y, p, length),
+            peers={name: functools.partial(peer, y, p, length) for name, peer in peers.items()},
+        )
+
+    return build
+
+
+def compare(dtype, axis):
+    def build(scale):
+        y = noise((scaled(50_000, scale),), dtype, 1)
+        p = noise((len(y), 2000) if axis else (2000, len(y)), dtype, 2)
+        return Trial(
+            functools.partial(rs.compare, y, p, model_axis=axis),
+            floors={"score": lambda: [functools.partial(rs.score, y, p, model_axis=axis)]},
+        )
+
+    return build
+
+
+JOBS = [
+    *(
+        Job(
+            f"10^7 rows in {count:,} {kind} groups",
+            groups(count, kind),
+            over={"fastest": 3 if kind == "integer" else 1},
+        )
+        for kind in LABELS
+        for count in (1000, 100_000)
+    ),
+    *(
+        Job(f"rolling_r2, 10^7 rows, window {x:,}", rolling(x), over=TWICE)
+        for x in (20, 1000, 10**5)
+    ),
+    *(
+        Job(f"compare, 2,000 × 50,000 in {layout}, {dtype}", compare(dtype, axis), {"score": 4})
+        for dtype in ("float64", "float32")
+        for axis, layout in enumerate(("rows", "columns"))
+    ),
+]

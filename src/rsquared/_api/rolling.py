@@ -1,0 +1,50 @@
+"""Score a moving or an expanding window."""
+
+from typing import Any
+
+from .._engine import rolling
+from .._inputs.blocks import Array
+from .._inputs.faults import checked_nan_policy
+from .._inputs.job import checked_integer, prepare
+from .functions import NanPolicy
+from .metrics import without_absent_axes
+from .options import checked_flag
+
+
+def rolling_r2(
+    y_true: Any,
+    y_pred: Any,
+    window: int | None,
+    *,
+    min_periods: int | None = None,
+    sample_weight: Any = None,
+    model_axis: int | None = None,
+    nan_policy: NanPolicy = "raise",
+    force_finite: bool = False,
+) -> Array:
+    """R² of the window that ends at each row, aligned as in `pandas.Series.rolling`.
+
+    The other arguments are those of `score`. Under "propagate", a missing value spoils just the
+    windows that hold it.
+
+    Args:
+        window: The rows in a window, or None for all the rows so far.
+        min_periods: A window in which fewer rows count gives NaN. It defaults to `window`, and
+            R² always needs two.
+        force_finite: Give a constant target 1.0 if predicted perfectly and 0.0 if not, in place
+            of NaN and -inf.
+
+    Returns:
+        An array shaped `(rows, models, outputs)`, less the axes that the input lacks.
+    """
+    window = checked_integer(window, "window", least=1)
+    min_rows = checked_integer(min_periods, "min_periods", least=0)
+    if min_rows is None:
+        min_rows = window or 0
+    if window is not None and min_rows > window:
+        raise ValueError(f"min_periods must be at most the window, {window}, not {min_rows}")
+    if window == 1:
+        window, min_rows = 2, 3  # No row has an R², but the input is still checked.
+    options = checked_nan_policy(nan_policy), checked_flag(force_finite, "force_finite")
+    job = prepare(y_true, y_pred, sample_weight, model_axis)
+    return without_absent_axes(rolling.rolling_r2(job, window, min_rows, *options), job.layout)

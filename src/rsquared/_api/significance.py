@@ -1,0 +1,188 @@
+"""`compare`: standard errors, intervals and tests, as docs/comparing.md sets them out."""
+
+import numbers
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .._engine.driver import accumulate
+from .._engine.grouped import BYTES_PER_CELL, states_by_group
+from .._engine.influences import row_moments
+from .._engine.numbering import Numbering
+from .._inputs.blocks import Array
+from .._inputs.faults import checked_nan_policy
+from .._inputs.job import MODEL, OUTPUT, Job, prepare
+from .._kernels.influence import Model, influence, squared_influences
+from .._kernels.state import WORD
+from .comparison import Comparison
+from .functions import NanPolicy
+from .metrics import Metrics, warn_undefined
+from .tally import Tally, without_groups
+
+_FEWEST_UNITS = 3
+_GROUP_TABLE_BYTES = 2**27
+# The accuracy of R² itself. A gap of this size is no evidence, however steady it is.
+_ROUNDING = 1e-12
+
+
+def compare(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    model_axis: int | None = None,
+    confidence: float = 0.95,
+    groups: Any = None,
+    sample_weight: Any = None,
+    nan_policy: NanPolicy = "raise",
+) -> Comparison:
+    """Rank models by R², and say which of them the best one really beats.
+
+    The other arguments are those of `score`, with one output. No random numbers are drawn.
+
+    Args:
+        confidence: The level of the intervals. Those of the gaps hold for all models at once.
+        groups: A label for each row. Whole groups are then the independent units, as time
+            series and repeated measures need. Without it, rows are.
+    """
+    confidence = checked_confidence(confidence)
+    checked_nan_policy(nan_policy)
+    job = prepare(y_true, y_pred, sample_weight, model_axis)
+    if job.shape[OUTPUT] > 1:
+        raise ValueError(f"compare takes one output at a time, but y_true has {job.shape[OUTPUT]}")
+    if groups is not None:
+        return _compare_by_group(job, Numbering(groups, job), nan_policy, confidence)
+    ranking = Ranking(Tally(accumulate(job, full=False, nan_policy=nan_policy), job.layout))
+    return ranking.comparison(ranking.row_moments(job, nan_policy), ranking.n, confidence)
+
+
+def checked_confidence(confidence: Any) -> float:
+    if not isinstance(confidence, numbers.Real):
+        raise TypeError(f"confidence must be a number, not {confidence!r}")
+    if not 0 < float(confidence) < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does, not {confidence!r}")
+    return float(confidence)
+
+
+def _compare_by_group(
+    job: Job, numbering: Numbering, nan_policy: str, confidence: float
+) -> Comparison:
+    """Take a few models at a time: with small groups, all would fill a residual matrix."""
+    models = job.shape[MODEL]
+    step = max(4, _GROUP_TABLE_BYTES // (BYTES_PER_CELL * (len(numbering.groups) + 1)) & -4)
+
+    def states(cells: slice) -> Array:
+        return states_by_group(job.part(MODEL, cells), numbering, nan_policy)
+
+    if models <= step:
+        return compare_groups(Tally(states(slice(0, models)), job.layout), confidence)
+    spans = [slice(start, min(start + step, models)) for start in range(0, models, step)]
+    pooled = [without_groups(Tally(states(cells), job.layout)).states for cells in spans]
+    ranking = Ranking(Tally(np.concatenate(pooled, axis=1), job.layout))
+    return ranking.comparison(*ranking.group_moments(states, iter(spans)), confidence)
+
+
+def compare_groups(tally: Tally, confidence: float) -> Comparison:
+    """The comparison that a tally by group settles, with its groups as the units."""
+    ranking, spans = Ranking(without_groups(tally)), iter([slice(None)])
+    sums, units = ranking.group_moments(lambda cells: tally.states[:, :, cells], spans)
+    return ranking.comparison(sums, units, confidence)
+
+
+class Ranking:
+    """Each model's pooled sums, from which the influences of its units follow."""
+
+    def __init__(self, tally: Tally) -> None:
+        self._names = tally.layout.model_names
+        with Metrics(tally.states) as metrics:
+            words = (metrics.r2(), metrics.n(), metrics["squared_error"], metrics.sst())
+            self._r2, self.n, sse, sst = (np.ravel(each) for each in words)
+            self._is_ranked = np.isfinite(self._r2)
+            self._unexplained = np.where(self._is_ranked, sse / sst, np.nan)
+            # By SSE / SST itself, which still tells models apart when R² rounds to 1.
+            self._order = np.argsort(self._unexplained, kind="stable")
+            self._best = int(self._order[0])
+            self._models = Model(
+                np.ravel(metrics["true_mean"]),
+                np.ravel(metrics.low_word("true_mean")),
+                np.where(sse > 0, 1 / sse, 0),
+                1 / sst,
+                np.where(sse > 0, self._unexplained[self._best] / self._unexplained, 0),
+            )
+
+    def row_moments(self, job: Job, nan_policy: str) -> Array:
+        """Sums over a job's rows. Those of several batches add."""
+        return row_moments(job, self._models, self._best, omit=nan_policy == "omit")
+
+    def group_moments(
+        self, states_of: Callable[[slice], Array], spans: Iterator[slice]
+    ) -> tuple[Array, Array]:
+        """The same over groups, and each model's number of groups."""
+
+        def influences(states: Array, cells: slice) -> Array:
+            mean, mean_low, per_sse, per_sst, _ = (each[cells, None] for each in self._models)
+            metrics = Metrics(states, warn=False, checked=False)
+            about_mean = np.where(metrics.n() > 0, metrics.squares_about(mean, mean_low), 0)
+            own: Array = influence(metrics["squared_error"] * per_sse, about_mean * per_sst)
+            return own[..., 0]
+
+        sums, units = [], []
+        with np.errstate(all="ignore"):
+            best = slice(self._best, self._best + 1)
+            of_best = influences(states_of(best), best)
+            for cells in spans:
+                states = states_of(cells)
+                squares = squared_influences(
+                    influences(states, cells), of_best, self._models.ratio[cells]
+                )
+                sums.append([(each**power).sum(axis=0) for each in squares for power in (1, 2)])
+                units.append(np.count_nonzero(states[WORD["count"], ..., 0], axis=0))
+        return np.concatenate(sums, axis=1), np.concatenate(units)
+
+    def comparison(self, sums: Array, units: Array, confidence: float) -> Comparison:
+        from scipy.special import stdtr, stdtrit
+
+        too_few = self._is_ranked & (units < _FEWEST_UNITS)
+        if too_few.any():
+            warn_undefined(f"an interval needs at least {_FEWEST_UNITS} independent rows or groups")
+        unexplained, best = self._unexplained, self._best
+        units = np.where(self._is_ranked & ~too_few, units, np.nan)
+        ranked = int(np.count_nonzero(self._is_ranked))
+        pairs = max(2, ranked * (ranked - 1))  # ordered, since any model could have come first
+
+        with np.errstate(all="ignore"):
+            spread, freedom = _spread(sums[:2], units)
+            reach = np.exp(-stdtrit(freedom, (1 - confidence) / 2) * spread)
+            gap_spread, freedom = _spread(sums[2:], np.maximum(units, units[best]))
+            gap, gap_error = (
+                unexplained - unexplained[best],
+                unexplained * np.hypot(gap_spread, _ROUNDING),
+            )
+            gap_error[best] *= 0
+            gap_reach = -stdtrit(freedom, (1 - confidence) / pairs) * gap_error
+            tail = stdtr(freedom, np.where(gap == 0, 0, -gap / gap_error))
+            return Comparison(
+                models=list(self._names or range(len(gap))),
+                confidence=confidence,
+                rank=np.argsort(self._order) + 1,
+                n=self.n,
+                r2=self._r2,
+                stderr=unexplained * spread,
+                low=1 - unexplained * reach,
+                high=1 - unexplained / reach,
+                gap=gap,
+                gap_low=gap - gap_reach,
+                gap_high=gap + gap_reach,
+                pvalue=np.minimum(pairs * tail, 1),
+            )
+
+
+def _spread(sums: Array, units: Array) -> tuple[Array, Array]:
+    """A jackknife standard error, and Satterthwaite's degrees of freedom for it.
+
+    Those fall as a few units come to dominate, which is how heavy tails widen an interval.
+    """
+    squares, fourths = sums
+    unevenness = np.nan_to_num(fourths / squares**2 - 1 / units)
+    freedom = np.minimum(units - 1, 2 / np.maximum(unevenness, 0))
+    return np.where(np.isnan(units), np.nan, np.sqrt(squares)), freedom

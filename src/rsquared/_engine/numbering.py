@@ -1,0 +1,184 @@
+"""Find the groups of a column of labels, and then the group of each row."""
+
+import bisect
+import itertools
+import random
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._inputs.blocks import Array
+from .._inputs.groups import Groups, sorted_groups
+from .._inputs.job import MODEL, OUTPUT, Job
+from .._inputs.keys import Chunk, Column, as_columns, named_by
+from .._kernels.hashing import GAVE_UP, KEY_COUNT, Hash, HashPlan, Span, SpanPlan, Table
+from . import tasks
+
+_UNIT_ROWS = 2**16
+_WINDOW_ROWS = 2**22  # Rows whose codes are held at once, in 16 MiB.
+_DIRECT_WINDOW_ROWS = 2**24
+_KEPT_ROWS = 2**24  # Up to here, text is hashed once and its codes are kept, in 64 MiB.
+_LARGEST_DIRECT = 2**60  # Four times a key must fit an address.
+_FEW_CELLS = 8
+_FIRST_SLOTS, _GROWTH, _SLOTS_PER_KEY = 2**13, 8, 4
+# 2⁶⁴ over the golden ratio, as an int64. Under it, consecutive integers never share a slot.
+_GOLDEN = 0x9E3779B97F4A7C15 - 2**64
+
+
+class Codes(NamedTuple):
+    """The group of each row is `table[codes - least]`."""
+
+    codes: Array
+    table: Array
+    least: int = 0
+
+
+class _Keyed:
+    """A column whose distinct keys are known."""
+
+    def __init__(self, column: Column, *, spare_groups: bool = False) -> None:
+        """With `spare_groups`, up to half of the keys may be absent from the column."""
+        self.column, self._rows = column, sum(each.rows for each in column.chunks)
+        self._numbers: dict[int, Array] = {}
+        keys = self._filled_span() if spare_groups else None
+        self.keys = self._hashed_keys() if keys is None else keys
+
+    def _filled_span(self) -> Array | None:
+        """All integers from the least key to the greatest, if a sample shows half to be present."""
+        chunks, dtype = self.column.chunks, self.column.integer_type
+        if (
+            dtype is None
+            or self._rows < _UNIT_ROWS
+            or any(x.is_nullable or x.rows < 4 for x in chunks)
+        ):
+            return None
+        bounds = np.array([2**63 - 1, -(2**63)])
+        for chunk in chunks:
+            plan = SpanPlan(chunk.keys, bounds, chunk.rows, _UNIT_ROWS)
+            tasks.run(Span(dtype.itemsize, dtype.kind == "i"), -(-chunk.rows // _UNIT_ROWS), plan)
+        least, most = bounds.tolist()
+        if (
+            most - least > self._rows // 2
+            or max(-least, most) > _LARGEST_DIRECT
+            or (dtype.kind == "u" and least < 0)
+        ):
+            return None
+        seen = np.zeros(most - least + 1, bool)
+        for chunk in chunks:
+            seen[chunk.memory[:: self._rows // (len(seen) + 256) or 1].astype(np.int64) - least] = (
+                True
+            )
+        return np.arange(least, most + 1, dtype=dtype) if seen.mean() >= 0.5 else None
+
+    def _hashed_keys(self) -> Array:
+        enough = 1 << (_SLOTS_PER_KEY * max(1, self._rows)).bit_length()
+        slots, multiplier = min(_FIRST_SLOTS, enough), _GOLDEN
+        if self.column.integer_type is None and self._rows <= _KEPT_ROWS:
+            self._numbers = {id(each): np.empty(each.rows, np.int32) for each in self.column.chunks}
+        while not self._fill(slots, multiplier):
+            if self._table.header[KEY_COUNT] == self._table.capacity:
+                slots = min(slots * _GROWTH, enough)
+            else:
+                multiplier = random.SystemRandom().getrandbits(64) - 2**63 | 1
+        return self.column.decode(self._table.entries[: self._table.header[KEY_COUNT]])
+
+    def _fill(self, slots: int, multiplier: int) -> bool:
+        capacity, words = slots // _SLOTS_PER_KEY, Hash(*self.column.form, False, False).slot_words
+        memory, entries = tasks.aligned_zeros(slots * words), np.empty((capacity, 2), np.int64)
+        shift = 65 - slots.bit_length()
+        self._table = Table(np.zeros(3, np.int64), memory, shift, multiplier, entries, capacity)
+        for chunk in self.column.chunks:
+            self._visit(chunk, slice(0, chunk.rows), self._numbers.get(id(chunk)))
+        return not self._table.header[GAVE_UP]
+
+    def _visit(self, chunk: Chunk, rows: slice, codes: Array | None) -> None:
+        count = rows.stop - rows.start
+        keys = chunk.keys._replace(first=chunk.keys.first + rows.start)
+        task = Hash(*self.column.form, chunk.is_nullable, writes=codes is not None)
+        tasks.run(
+            task, -(-count // _UNIT_ROWS), HashPlan(keys, self._table, count, _UNIT_ROWS), codes
+        )
+
+    def labels(self) -> Array:
+        """The label of each key."""
+        if self.column.dictionary is None or not len(self.keys):
+            return self.column.name(self.keys)
+        dictionary = _Keyed(self.column.dictionary)
+        (chunk,) = dictionary.column.chunks
+        numbers = dictionary._numbers_of(chunk, slice(0, chunk.rows))
+        return named_by(dictionary.labels().take, numbers[self.keys] - 1)
+
+    def assign(self, groups: Array, missing: int) -> None:
+        """Take the group of each key, and that of a null."""
+        self._by_number = np.concatenate([[missing], groups]).astype(np.int32)
+        self._direct = None
+        keys = self.keys
+        if self.column.integer_type is not None and len(keys):
+            least, most = int(keys.min()), int(keys.max())
+            # Integers that lie close together index a table themselves, and need no second hash.
+            if most - least < 16 * len(keys) + 1024 and max(-least, most) <= _LARGEST_DIRECT:
+                table = np.full(most - least + 1, missing, np.int32)
+                table[keys.astype(np.int64) - least] = groups
+                self._direct = table, least
+
+    def window_rows(self, chunk: Chunk) -> int:
+        return _DIRECT_WINDOW_ROWS if self._direct and not chunk.is_nullable else _WINDOW_ROWS
+
+    def codes(self, chunk: Chunk, rows: slice) -> Codes:
+        if self._direct and not chunk.is_nullable:
+            return Codes(chunk.memory[rows], *self._direct)
+        return Codes(self._numbers_of(chunk, rows), self._by_number)
+
+    def _numbers_of(self, chunk: Chunk, rows: slice) -> Array:
+        if self._numbers:
+            return self._numbers[id(chunk)][rows]
+        numbers = np.empty(rows.stop - rows.start, np.int32)
+        self._visit(chunk, rows, numbers)
+        return numbers
+
+
+class Numbering:
+    """Groups are numbered in sorted order, and rows without a label come after the last."""
+
+    def __init__(self, labels: Any, job: Job) -> None:
+        spare_groups = job.shape[MODEL] * job.shape[OUTPUT] <= _FEW_CELLS
+        keyed = [_Keyed(each, spare_groups=spare_groups) for each in as_columns(labels, job)]
+        self.groups: Groups
+        self.groups, numbers = sorted_groups([each.labels() for each in keyed])
+        for each, own_numbers in zip(keyed, numbers, strict=True):
+            each.assign(own_numbers, missing=len(self.groups.labels))
+        self._windows = [
+            (each, chunk, slice(start, min(start + each.window_rows(chunk), chunk.rows)))
+            for each in keyed
+            for chunk in each.column.chunks
+            for start in range(0, chunk.rows, each.window_rows(chunk))
+        ]
+        lengths = (rows.stop - rows.start for *_, rows in self._windows)
+        self._starts = [0, *itertools.accumulate(lengths)]
+        self._held: tuple[tuple[int, int], Codes] | None = None
+
+    def of_rows(self, rows: slice) -> Iterator[tuple[slice, Codes]]:
+        """Parts of a range of rows, counted from its start, each with its codes."""
+        start = rows.start
+        while start < rows.stop:
+            number = bisect.bisect_right(self._starts, start) - 1
+            stop = min(rows.stop, self._starts[number + 1])
+            if self._held is None or self._held[0] != (
+                start,
+                stop,
+            ):  # The next model wants the same.
+                keyed, chunk, window = self._windows[number]
+                origin = window.start - self._starts[number]
+                self._held = None
+                self._held = (
+                    (start, stop),
+                    keyed.codes(chunk, slice(origin + start, origin + stop)),
+                )
+            yield slice(start - rows.start, stop - rows.start), self._held[1]
+            start = stop
+
+    def rows_without_label(self) -> Iterator[Array]:
+        for rows, (codes, table, least) in self.of_rows(slice(0, self._starts[-1])):
+            is_missing = table[codes.astype(np.int64) - least] == len(self.groups.labels)
+            yield rows.start + np.flatnonzero(is_missing)

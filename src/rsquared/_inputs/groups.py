@@ -1,0 +1,161 @@
+"""The labels of groups: one sorted form for all containers, and how two sets of them join."""
+
+import datetime
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .blocks import MISSING_TYPES, Array
+
+_KINDS = dict.fromkeys("biuf", "numbers") | {"M": "dates", "m": "durations"}
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    labels: Array  # sorted and distinct
+    has_missing: bool = False  # one more group follows, of the rows without a label
+
+    def __len__(self) -> int:
+        return len(self.labels) + self.has_missing
+
+    def as_list(self) -> list[Any]:
+        # `tolist` would turn nanoseconds into plain integers.
+        labels = list(self.labels) if self.labels.dtype.kind in "Mm" else self.labels.tolist()
+        return [*labels, *[None] * self.has_missing]
+
+
+def sorted_groups(parts: list[Array]) -> tuple[Groups, list[Array]]:
+    """The distinct labels of all parts, and each label's position among them.
+
+    A missing label's position is one past the last.
+    """
+    cleaned = [_clean(part) for part in parts]
+    distinct, positions = _distinct([labels for labels, _ in cleaned])
+    numbers = [np.full(len(is_missing), len(distinct)) for _, is_missing in cleaned]
+    for number, found, (_, is_missing) in zip(numbers, positions, cleaned, strict=True):
+        number[~is_missing] = found
+    return Groups(distinct), numbers
+
+
+def union(a: Groups, b: Groups) -> tuple[Groups, list[Array]]:
+    """The groups of both, and where those of each stand among them."""
+    labels, positions = _distinct([a.labels, b.labels])
+    return Groups(labels, a.has_missing or b.has_missing), [
+        np.append(found, len(labels)) if each.has_missing else found
+        for each, found in zip((a, b), positions, strict=True)
+    ]
+
+
+def _distinct(parts: list[Array]) -> tuple[Array, list[Array]]:
+    joined = _joined([part for part in parts if len(part)] or [np.empty(0, np.int64)])
+    if joined.dtype != object:
+        labels, positions = np.unique(joined, return_inverse=True)
+    else:
+        items = joined.tolist()
+        try:
+            ordered = sorted(dict.fromkeys(items))
+        except TypeError as error:
+            raise TypeError(
+                f"groups must hold labels of one kind that can be sorted: {error}"
+            ) from None
+        number = dict(zip(ordered, range(len(ordered)), strict=True))
+        labels, positions = objects(ordered), np.fromiter(map(number.__getitem__, items), np.intp)
+    return labels, np.split(positions, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
+
+
+def objects(items: Any) -> Array:
+    """An array of the items themselves, even if they are tuples."""
+    return np.fromiter(items, object, len(items))
+
+
+def _kind(labels: Array) -> str:
+    if labels.dtype != object:
+        return _KINDS[labels.dtype.kind]
+    first = labels[0]
+    is_number = isinstance(first, int | float)
+    return "text" if isinstance(first, str) else "numbers" if is_number else type(first).__name__
+
+
+def _joined(parts: list[Array]) -> Array:
+    """The parts in one dtype that changes no label."""
+    if len(parts) == 1:
+        return parts[0]
+    if len(kinds := sorted(set(map(_kind, parts)))) > 1:
+        raise TypeError(f"groups must hold labels of one kind, not both {kinds[0]} and {kinds[1]}")
+    dtype = np.result_type(*parts)
+    with np.errstate(invalid="ignore"):
+        if all((part.astype(dtype).astype(part.dtype) == part).all() for part in parts):
+            return np.concatenate(parts, dtype=dtype)
+    if dtype.kind in "Mm":
+        raise ValueError(f"groups holds {kinds[0]} outside the range of its finest unit, {dtype}")
+    return np.concatenate(parts, dtype=object)
+
+
+def _clean(labels: Array) -> tuple[Array, Array]:
+    """The labels that are present, in their standard dtype, and which are missing."""
+    kind = labels.dtype.kind
+    if kind in "Mmf":
+        is_missing = np.isnan(labels)
+        labels = labels[~is_missing].astype(labels.dtype.newbyteorder("="))
+        return _of_floats(labels) if kind == "f" else labels, is_missing
+    if kind == "b":
+        return labels.view(np.uint8) != 0, np.zeros(len(labels), bool)
+    if kind in "iu" and labels.max(initial=0) < 2**63:
+        return labels.astype(np.int64), np.zeros(len(labels), bool)
+    return _of_objects(labels.tolist())
+
+
+def _of_floats(labels: Array) -> Array:
+    """Whole numbers become integers: a gap in a column of those turns it into floats."""
+    labels = labels.astype(np.float64)
+    is_whole = (abs(labels) < 2.0**63) & (labels == np.round(labels))
+    return labels.astype(np.int64) if is_whole.all() else labels + 0.0
+
+
+def _of_objects(items: list[Any]) -> tuple[Array, Array]:
+    if set(map(type, items)) == {str}:
+        return objects(items), np.zeros(len(items), bool)
+    items = [_plain(item) for item in items]
+    is_missing = np.array([item is None for item in items], bool)
+    by_type: dict[Any, list[int]] = {}
+    present = [item for item in items if item is not None]
+    for position, item in enumerate(present):
+        by_type.setdefault(getattr(item, "dtype", type(item)), []).append(position)
+    parts = [_typed([present[position] for position in each]) for each in by_type.values()]
+    if not parts:
+        return np.empty(0, np.int64), is_missing
+    return _joined(parts)[np.argsort(np.concatenate(list(by_type.values())))], is_missing
+
+
+def _typed(items: list[Any]) -> Array:
+    """Items of one type, in NumPy's dtype for it if there is an exact one."""
+    first = items[0]
+    if isinstance(first, float):
+        return _of_floats(np.array(items))
+    is_small = isinstance(first, int) and -(2**63) <= min(items) <= max(items) < 2**63
+    return np.array(items) if is_small or isinstance(first, np.generic) else objects(items)
+
+
+def _plain(item: Any) -> Any:
+    """A label in the form that equal labels of other types share, or None if it is missing."""
+    if type(item).__name__ in (*MISSING_TYPES, "NaTType"):
+        return None
+    if isinstance(item, np.datetime64 | np.timedelta64):
+        return None if np.isnat(item) else item
+    if isinstance(item, np.generic):
+        item = item.item()
+    if isinstance(item, datetime.date | datetime.timedelta) and hasattr(item, "to_numpy"):
+        return item.to_numpy()  # pandas' own, with their nanoseconds
+    if isinstance(item, datetime.datetime) and item.tzinfo is not None:
+        item = item.astimezone(datetime.UTC).replace(tzinfo=None)
+    if isinstance(item, datetime.date):
+        return np.datetime64(item)
+    if isinstance(item, datetime.timedelta):
+        return np.timedelta64(item)
+    if isinstance(item, bytes):
+        return item.decode(errors="surrogateescape")
+    if isinstance(item, complex):
+        raise TypeError("groups must hold labels that can be sorted, not complex numbers")
+    return None if isinstance(item, float) and math.isnan(item) else item
