@@ -1,6 +1,8 @@
 """The one table of jobs, by topic."""
 
-from . import arrays, embedded, evaluation
+from . import arrays, embedded, evaluation, files
 
-TOPICS = {each.__name__.rpartition(".")[2]: each.JOBS for each in (arrays, embedded, evaluation)}
+TOPICS = {
+    each.__name__.rpartition(".")[2]: each.JOBS for each in (arrays, embedded, evaluation, files)
+}
 JOBS = {job.name: job for jobs in TOPICS.values() for job in jobs}

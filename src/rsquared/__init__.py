@@ -11,6 +11,7 @@ from ._api.rolling import rolling_r2
 from ._api.scores import FTest, Scores
 from ._api.significance import compare
 from ._engine.pool import get_num_threads, set_num_threads
+from ._files.functions import accumulate_files, compare_files, score_files
 
 if TYPE_CHECKING:
     from . import capi as capi
@@ -24,12 +25,15 @@ __all__ = [
     "FTest",
     "Scores",
     "UndefinedMetricWarning",
+    "accumulate_files",
     "adjusted_r2_score",
     "compare",
+    "compare_files",
     "get_num_threads",
     "r2_score",
     "rolling_r2",
     "score",
+    "score_files",
     "set_num_threads",
 ]
 

@@ -11,13 +11,14 @@ from .._engine.vectors import add_vectors
 from .._inputs.blocks import Array
 from .._inputs.faults import checked_nan_policy, resolve_non_finite
 from .._inputs.groups import Groups
-from .._inputs.job import ONE_COLUMN, ONE_NUMBER, Layout, checked_integer, prepare
+from .._inputs.job import ONE_COLUMN, ONE_NUMBER, Layout, checked_integer
 from .._inputs.labels import one_nan
 from .._kernels.state import word_count
 from . import storage
 from .functions import NanPolicy
+from .inputs import inputs_of
 from .scores import Scores
-from .tally import Tally, collapsed, stacked, tally_of
+from .tally import Tally, collapsed, stacked
 
 if TYPE_CHECKING:
     from ..jit import State
@@ -68,8 +69,8 @@ class Accumulator:
                             layout = self._layout_after(states, layout)
                         self._tallies = (_new_tally(Tally, (states, layout)),)
                         return
-        job = prepare(y_true, y_pred, sample_weight, self._model_axis)
-        self._absorb(tally_of(job, groups, self._nan_policy))
+        inputs = inputs_of(y_true, y_pred, sample_weight, self._model_axis, groups)
+        self._absorb(inputs.tally(groups, self._nan_policy, full=True))
 
     def merge(self, other: "Accumulator") -> Self:
         """Add the rows of `other`, which is left as it is, and return this accumulator."""

@@ -8,7 +8,7 @@ import numpy as np
 from .._inputs.blocks import Array
 from . import display
 
-_SHOWN = ("r2", "stderr", "low", "high", "gap", "gap_low", "gap_high", "pvalue")
+INTERVALS = ("stderr", "low", "high", "gap", "gap_low", "gap_high", "pvalue")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +75,7 @@ class Comparison:
 
     def _table(self, top: int | None = display.MAX_ROWS) -> display.Table:
         columns = self.to_dict()
-        shown = {name: columns[name] for name in ("rank", "model", *_SHOWN)}
+        shown = {name: columns[name] for name in ("rank", "model", "r2", *INTERVALS)}
         return display.tabulate(self.summary(), shown, top)
 
     def __repr__(self) -> str:

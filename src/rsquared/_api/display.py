@@ -2,7 +2,7 @@
 
 import html
 import unicodedata
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,18 +34,18 @@ def tabulate(
     title: str,
     columns: Mapping[str, Any],
     top: int | None = MAX_ROWS,
-    labels: Container[str] = _LABELS,
+    longest: int | None = _MAX_LABEL,
 ) -> Table:
-    """The first `top` rows of some columns, of which all but the `labels` are numbers."""
+    """The first `top` rows of some columns, of which all but the labels are numbers."""
     cells = [
-        [name, *(label(x) if name in labels else _number(x, name) for x in values[:top])]
+        [name, *(label(x, longest) if name in _LABELS else _number(x, name) for x in values[:top])]
         for name, values in columns.items()
     ]
     shown, first = len(cells[0]) - 1, next(iter(columns.values()))
     footer = f"and {len(first) - shown:,} more" if len(first) > shown else ""
     if undefined := np.isnan(columns.get("r2", np.empty(0))[shown:]).sum():
         footer += f", {undefined:,} of them with an R² of NaN"
-    label_columns = [at for at, name in enumerate(columns) if name in labels]
+    label_columns = [at for at, name in enumerate(columns) if name in _LABELS]
     return Table(title, [list(row) for row in zip(*cells, strict=True)], label_columns, footer)
 
 
@@ -90,9 +90,15 @@ def _number(value: float | None, name: str) -> str:
     return format(value, ".3e" if form in (".6f", ".4f") and abs(value) >= 1e4 else form)
 
 
-def label(name: Any) -> str:
+def label(name: Any, longest: int | None = _MAX_LABEL) -> str:
     text = str(name)
-    return printable(text if len(text) <= _MAX_LABEL else text[: _MAX_LABEL - 1] + "…")
+    return printable(text if longest is None or len(text) <= longest else text[: longest - 1] + "…")
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few names, for a message."""
+    more = f" and {len(names) - MAX_ROWS:,} more" if len(names) > MAX_ROWS else ""
+    return ", ".join(f"{name!r:.60}" for name in names[:MAX_ROWS]) + more or "none"
 
 
 def printable(text: str) -> str:

@@ -5,17 +5,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._engine.driver import accumulate
 from .._engine.vectors import add_vectors
 from .._inputs.blocks import Array
 from .._inputs.faults import NAN_POLICIES, checked_nan_policy
-from .._inputs.job import Job, prepare
 from .._kernels.formulas import adjusted_r2, r2
 from .._kernels.state import SMALLEST_TRUSTED, WORD, word_count
+from .inputs import Inputs, inputs_of
 from .metrics import Metrics, present
 from .options import checked_features, checked_flag, checked_multioutput
 from .scores import Result, Scores
-from .tally import tally_of
 
 NanPolicy = Literal["raise", "omit", "propagate"]
 
@@ -61,8 +59,8 @@ def score(
         and (layout := add_vectors(states, y_true, y_pred, sample_weight, True, omit))
     ):
         return Scores(states, layout)
-    job = prepare(y_true, y_pred, sample_weight, model_axis)
-    return Scores(*tally_of(job, groups, nan_policy))
+    inputs = inputs_of(y_true, y_pred, sample_weight, model_axis, groups)
+    return Scores(*inputs.tally(groups, nan_policy, full=True))
 
 
 def r2_score(
@@ -101,8 +99,8 @@ def r2_score(
                 return r2(state.item(_SSE), sst)
 
     force_finite = checked_flag(force_finite, "force_finite")
-    job = prepare(y_true, y_pred, sample_weight, model_axis)
-    return _averaged(job, nan_policy, multioutput, lambda m: m.r2(force_finite=force_finite))
+    inputs = inputs_of(y_true, y_pred, sample_weight, model_axis)
+    return _averaged(inputs, nan_policy, multioutput, lambda m: m.r2(force_finite=force_finite))
 
 
 def adjusted_r2_score(
@@ -135,10 +133,10 @@ def adjusted_r2_score(
             if sst >= SMALLEST_TRUSTED and 0 <= n_features < freedom:
                 return adjusted_r2(state.item(_SSE) / sst, freedom, freedom - n_features)
 
-    job = prepare(y_true, y_pred, sample_weight, model_axis)
-    features = checked_features(n_features, job.shape[0], job.layout)
+    inputs = inputs_of(y_true, y_pred, sample_weight, model_axis)
+    features = checked_features(n_features, inputs.job.shape[0], inputs.job.layout)
     return _averaged(
-        job,
+        inputs,
         nan_policy,
         multioutput,
         lambda metrics: metrics.adjusted_r2(features, intercept, force_finite=force_finite),
@@ -146,12 +144,12 @@ def adjusted_r2_score(
 
 
 def _averaged(
-    job: Job, nan_policy: Any, multioutput: Any, read: Callable[[Metrics], Array]
+    inputs: Inputs, nan_policy: Any, multioutput: Any, read: Callable[[Metrics], Array]
 ) -> Result:
     """Accumulate lean states, read one metric, and combine its outputs as scikit-learn does."""
-    outputs = job.shape[1]
+    job, outputs = inputs.job, inputs.job.shape[1]
     how = checked_multioutput(multioutput, outputs, job.layout)
-    states = accumulate(job, full=False, nan_policy=checked_nan_policy(nan_policy))
+    states = inputs.tally(None, checked_nan_policy(nan_policy), full=False).states
     with Metrics(states) as metrics:
         values = read(metrics).reshape(states.shape[1:])
         if isinstance(how, np.ndarray):

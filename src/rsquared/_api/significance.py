@@ -18,7 +18,7 @@ from .._kernels.state import WORD
 from .comparison import Comparison
 from .functions import NanPolicy
 from .metrics import Metrics, warn_undefined
-from .tally import Tally, without_groups
+from .tally import Tally, model_order, without_groups
 
 _FEWEST_UNITS = 3
 _GROUP_TABLE_BYTES = 2**27
@@ -48,12 +48,16 @@ def compare(
     confidence = checked_confidence(confidence)
     checked_nan_policy(nan_policy)
     job = prepare(y_true, y_pred, sample_weight, model_axis)
-    if job.shape[OUTPUT] > 1:
-        raise ValueError(f"compare takes one output at a time, but y_true has {job.shape[OUTPUT]}")
+    _check_outputs(job.shape[OUTPUT])
     if groups is not None:
         return _compare_by_group(job, Numbering(groups, job), nan_policy, confidence)
     ranking = Ranking(Tally(accumulate(job, full=False, nan_policy=nan_policy), job.layout))
     return ranking.comparison(ranking.row_moments(job, nan_policy), ranking.n, confidence)
+
+
+def _check_outputs(outputs: int) -> None:
+    if outputs > 1:
+        raise ValueError(f"a comparison takes one output at a time, but the target has {outputs}")
 
 
 def checked_confidence(confidence: Any) -> float:
@@ -93,6 +97,7 @@ class Ranking:
     """Each model's pooled sums, from which the influences of its units follow."""
 
     def __init__(self, tally: Tally) -> None:
+        _check_outputs(tally.states.shape[-1])
         self._names = tally.layout.model_names
         with Metrics(tally.states) as metrics:
             words = (metrics.r2(), metrics.n(), metrics["squared_error"], metrics.sst())
@@ -111,8 +116,13 @@ class Ranking:
             )
 
     def row_moments(self, job: Job, nan_policy: str) -> Array:
-        """Sums over a job's rows. Those of several batches add."""
-        return row_moments(job, self._models, self._best, omit=nan_policy == "omit")
+        """Sums over a job's rows. Those of several batches add, whatever their order of models."""
+        names, omit = job.layout.model_names, nan_policy == "omit"
+        if not (names and self._names) or names == self._names:
+            return row_moments(job, self._models, self._best, omit)
+        order = model_order(names, self._names)
+        models = Model(*(each[order] for each in self._models))
+        return row_moments(job, models, order.index(self._best), omit)[:, np.argsort(order)]
 
     def group_moments(
         self, states_of: Callable[[slice], Array], spans: Iterator[slice]

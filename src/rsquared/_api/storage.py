@@ -19,7 +19,7 @@ from .tally import Tally
 
 FORMAT_VERSION = 2  # Version 1 is the same without groups, and is written when there are none.
 
-_MAGIC = b"RSQUARED"
+MAGIC = b"RSQUARED"
 _PREFIX = struct.Struct("<8sIQQ")  # magic, version, header bytes, state bytes
 _CHECKSUM = struct.Struct("<I")
 _MAX_NAME_DEPTH = 16
@@ -54,7 +54,7 @@ def encode(contents: Contents) -> bytes:
             header["groups"] = _groups_header(layout.groups)
         body = states.astype("<f8", copy=False).tobytes(order="C")
     text = json.dumps(header, separators=(",", ":")).encode()
-    data = _PREFIX.pack(_MAGIC, 1 + ("groups" in header), len(text), len(body)) + text + body
+    data = _PREFIX.pack(MAGIC, 1 + ("groups" in header), len(text), len(body)) + text + body
     return data + _CHECKSUM.pack(zlib.crc32(data))
 
 
@@ -83,7 +83,7 @@ def decode(data: Any) -> Contents:
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"expected the bytes of a stored accumulator, not {type(data).__name__}")
     data = bytes(data)
-    if not _MAGIC.startswith(data[: len(_MAGIC)]):
+    if not MAGIC.startswith(data[: len(MAGIC)]):
         raise ValueError("these bytes are not a stored rsquared accumulator, or are damaged")
     if len(data) < _PREFIX.size:
         raise ValueError(f"the stored accumulator is cut short after {len(data)} bytes")

@@ -1,5 +1,7 @@
 """States together with their layout, and how two of those are pooled."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +14,13 @@ from .._inputs.faults import resolve_non_finite
 from .._inputs.groups import Groups, union
 from .._inputs.job import ONE_NUMBER, Job, Layout
 from .._kernels.combine import combine_kernel
-from .._kernels.state import WORD
+from .._kernels.state import WORD, word_count
 
 _TAME = 1e90  # No merge of states whose words are all below this overflows.
 
 
 class Tally(NamedTuple):
-    """Full states shaped `(words, models, outputs)`, or `(words, groups, models, outputs)`.
+    """States shaped `(words, models, outputs)`, or `(words, groups, models, outputs)`.
 
     Once made, a tally is never changed.
     """
@@ -37,9 +39,9 @@ class Tally(NamedTuple):
         return f"{models_held} and {outputs} output(s){by_group}"
 
 
-def tally_of(job: Job, groups: Any, nan_policy: str) -> Tally:
+def tally_of(job: Job, groups: Any, nan_policy: str, full: bool = True) -> Tally:
     if groups is None:
-        return Tally(accumulate(job, full=True, nan_policy=nan_policy), job.layout)
+        return Tally(accumulate(job, full=full, nan_policy=nan_policy), job.layout)
     numbering = Numbering(groups, job)
     states = states_by_group(job, numbering, nan_policy)
     has_rows = states[WORD["count"]].any(axis=(1, 2))
@@ -105,6 +107,19 @@ def collapsed(tallies: tuple[Tally, ...], nan_policy: str) -> Tally | None:
     return total
 
 
+def side_by_side(tallies: Sequence[Tally]) -> Tally:
+    """The tally of the models of all, which were given the same rows. It has the first's names."""
+    layout, parts = tallies[0].layout, [each.states for each in tallies]
+    all_groups = [each.layout.groups for each in tallies if each.layout.groups is not None]
+    if len(all_groups) > 1:
+        groups = functools.reduce(lambda a, b: union(a, b)[0], all_groups)
+        layout = layout._replace(groups=groups)
+        for number, (own, states) in enumerate(zip(all_groups, parts, strict=True)):
+            parts[number] = np.zeros((len(states), len(groups), *states.shape[2:]))
+            parts[number][:, union(groups, own)[1][1]] = states
+    return Tally(np.concatenate(parts, axis=-2), layout)
+
+
 def without_groups(tally: Tally) -> Tally:
     """The tally of the rows of all groups."""
     states, layout = tally.states, tally.layout._replace(groups=None)
@@ -118,7 +133,7 @@ def _merged(total: Array, parts: Array, layout: Layout, nan_policy: str) -> Arra
     """Merge into `total` one array of its shape, or several along their second axis."""
     words, cells = len(total), total[0].size
     parts = np.ascontiguousarray(parts).reshape(words, parts[0].size // cells, cells)
-    if not combine_kernel(True)(total.reshape(words, 1, cells), parts):
+    if not combine_kernel(words == word_count(full=True))(total.reshape(words, 1, cells), parts):
         resolve_non_finite(total, layout, nan_policy, job=None)
     return total
 
@@ -133,7 +148,7 @@ def aligned(held: Tally, new: Tally) -> Tally:
         )
     states = new.states
     if a.model_names and b.model_names and a.model_names != b.model_names:
-        states = states.take(_positions(a.model_names, b.model_names), axis=-2)
+        states = states.take(model_order(a.model_names, b.model_names), axis=-2)
     if a.output_names and b.output_names and a.output_names != b.output_names:
         pairs = zip(a.output_names, b.output_names, strict=True)
         was, now = next(pair for pair in pairs if pair[:1] != pair[1:])
@@ -144,7 +159,7 @@ def aligned(held: Tally, new: Tally) -> Tally:
     return Tally(states, Layout(a.has_models, has_outputs, model_names, output_names, b.groups))
 
 
-def _positions(wanted: tuple[Any, ...], given: tuple[Any, ...]) -> list[int]:
+def model_order(wanted: tuple[Any, ...], given: tuple[Any, ...]) -> list[int]:
     position = {name: at for at, name in enumerate(given)}
     if difference := _name_difference(wanted, given):
         raise ValueError(f"the models must be the same in every batch{difference}")

@@ -47,6 +47,7 @@ def _adapter_for(kind: type) -> Callable[[Any, str], Source]:
         return all(hasattr(kind, each) for each in attributes)
 
     rules: list[tuple[bool, Callable[[Any, str], Source]]] = [
+        (issubclass(kind, Source), lambda source, _: source),
         (issubclass(kind, np.ndarray), _from_ndarray),
         (issubclass(kind, list | tuple | range), _from_sequence),
         (issubclass(kind, str | bytes | Mapping | np.generic) or has("toarray"), _refuse),

@@ -59,7 +59,7 @@ def missing_label(job: Job, rows_without_label: Iterable[Array]) -> ValueError:
             rows = rows[weights.reshape(len(weights), -1)[rows - rows[0]].any(axis=1)]
         if len(rows):
             break
-    return _missing("groups", f"row {rows[0]}")
+    return _missing("groups", job.row_name(rows[0]))
 
 
 def _missing(name: str, place: str) -> ValueError:
@@ -73,7 +73,8 @@ def refuse_bad_weights(job: Job | None) -> NoReturn:
     if job and (found := _first(job, job.operands[2:], 0, lambda w: ~((w >= 0) & (w < np.inf)))):
         row, _, (weight,) = found
         raise ValueError(
-            f"sample_weight must be finite and not negative, but is {weight} at row {row}"
+            f"{job.operands[2].name} must be finite and not negative, but is {weight} at "
+            + job.row_name(row)
         )
     raise ValueError("the sum of sample_weight is outside the range of float64; scale it down")
 
@@ -91,10 +92,10 @@ def refuse_bad_values(job: Job, models: Iterable[int], nan_policy: str) -> None:
     else:
         return
     row, output, (true, pred, *_) = found
-    name, value = "y_true", true
+    name, value = job.operands[0].name, true
     if math.isfinite(true):
-        name, value = f"y_pred{_of_model(job.layout, model)}", pred
-    place = f"row {row}"
+        name, value = job.operands[1].name + _of_model(job.layout, model), pred
+    place = job.row_name(row)
     if job.shape[OUTPUT] > 1:
         place += f", output {_label(job.layout.output_names, output)}"
     if math.isnan(value):

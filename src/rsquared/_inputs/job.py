@@ -1,7 +1,7 @@
 """Check the arguments of one call against each other, and name their axes."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .adapters import as_source, stack
@@ -46,6 +46,10 @@ class Job(NamedTuple):
     operands: tuple[Operand, ...]  # the target, the predictions and any weights
     shape: tuple[int, int, int]  # models, outputs, rows
     layout: Layout
+    row_numbers: Sequence[int] | None = None  # for messages, if the rows are part of more
+
+    def row_name(self, row: int) -> str:
+        return f"row {row if self.row_numbers is None else self.row_numbers[row]}"
 
     def part(self, axis: int, span: slice) -> "Job":
         """The job of some of the rows, or of some of the models under their own names."""
@@ -60,8 +64,14 @@ class Job(NamedTuple):
             layout = layout._replace(
                 model_names=tuple((layout.model_names or range(shape[MODEL]))[span])
             )
+        rows = range(shape[ROW]) if self.row_numbers is None else self.row_numbers
         shape[axis] = span.stop - span.start
-        return Job(tuple(map(cut, self.operands)), (shape[0], shape[1], shape[2]), layout)
+        return Job(
+            tuple(map(cut, self.operands)),
+            (shape[0], shape[1], shape[2]),
+            layout,
+            rows[span] if axis == ROW else rows,
+        )
 
 
 def checked_integer(value: Any, name: str, least: int | None = None) -> int | None:

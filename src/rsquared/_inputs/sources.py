@@ -78,7 +78,7 @@ class Sliced(Source):
                 kept.clear()
                 kept.append((whole, InMemory(self.read(whole))))
             whole, source = kept[0]
-            return source.read(tuple(map(_within, index, (part.start for part in whole))))
+            return source.read(tuple(map(within, index, (part.start for part in whole))))
 
         return Sliced(self.shape, fetch, chunks=self.chunks)
 
@@ -94,11 +94,11 @@ class Joined(Source):
         self.chunks = next((part.chunks for part in parts if part.chunks), None)
 
     def split(self, index: Index) -> list[Index] | None:
-        return _cut(index, 0, self._starts)
+        return cut(index, 0, self._starts)
 
     def read(self, index: Index) -> Block:
         part = bisect.bisect_right(self._starts, index[0].start) - 1
-        return self._parts[part].read((_within(index[0], self._starts[part]), *index[1:]))
+        return self._parts[part].read((within(index[0], self._starts[part]), *index[1:]))
 
 
 class Stacked(Source):
@@ -142,7 +142,7 @@ class Stacked(Source):
         return along, self._parts[along.start], index[: self._axis] + index[self._axis + 1 :]
 
     def split(self, index: Index) -> list[Index] | None:
-        if pieces := _cut(index, self._axis, self._runs):
+        if pieces := cut(index, self._axis, self._runs):
             return pieces
         along, part, inner = self._locate(index)
         if isinstance(part, Source) and (pieces := part.split(inner)):
@@ -187,7 +187,7 @@ class Part(Source):
         self.strides, self.chunks, self.piecewise = source.strides, source.chunks, source.piecewise
 
     def _moved(self, index: Index, origin: int) -> Index:
-        return tuple(_within(x, origin) if at == self._axis else x for at, x in enumerate(index))
+        return tuple(within(x, origin) if at == self._axis else x for at, x in enumerate(index))
 
     def split(self, index: Index) -> list[Index] | None:
         pieces = self._source.split(self._moved(index, -self._start))
@@ -234,7 +234,7 @@ def _insert(items: tuple[Any, ...], position: int, item: Any) -> tuple[Any, ...]
     return (*items[:position], item, *items[position:])
 
 
-def _cut(index: Index, axis: int, edges: list[int]) -> list[Index] | None:
+def cut(index: Index, axis: int, edges: list[int]) -> list[Index] | None:
     start, stop = index[axis].start, index[axis].stop
     inside = edges[bisect.bisect_right(edges, start) : bisect.bisect_left(edges, stop)]
     if not inside:
@@ -243,7 +243,7 @@ def _cut(index: Index, axis: int, edges: list[int]) -> list[Index] | None:
     return [(*index[:axis], slice(*span), *index[axis + 1 :]) for span in spans]
 
 
-def _within(span: slice, origin: int) -> slice:
+def within(span: slice, origin: int) -> slice:
     return slice(span.start - origin, span.stop - origin)
 
 

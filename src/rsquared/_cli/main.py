@@ -1,0 +1,151 @@
+"""Run the command."""
+
+import argparse
+import contextlib
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .._api import display
+from .._api.accumulator import Accumulator
+from .._api.comparison import Comparison
+from .._api.significance import compare_groups
+from .._api.storage import MAGIC
+from .._engine.pool import set_num_threads
+from .._extras import require
+from .._files.functions import Options, opened
+from .._files.request import find_files, naming
+from . import report
+from .arguments import as_options, parser
+from .outputs import check_output, write_atomically
+
+_REFUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    arguments = parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            text = _run(arguments)
+        for message in dict.fromkeys(str(each.message) for each in caught):
+            _say("warning", message)
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Else Python complains again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+        _say("error", as_options(str(error) or type(error).__name__))
+        return _REFUSED
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
+
+
+def _say(kind: str, message: str) -> None:
+    print(f"rsquared: {kind}: {display.printable(message)}", file=sys.stderr)
+
+
+def _run(arguments: argparse.Namespace) -> str:
+    """Write any files, and return the leaderboard."""
+    wants_intervals = arguments.intervals or arguments.confidence or arguments.plot
+    confidence = (arguments.confidence or 0.95) if wants_intervals else None
+    for name in (arguments.save_state, arguments.plot):
+        check_output(name)
+    if arguments.plot:
+        _check_plot(arguments.plot)
+
+    accumulator, comparison = (_score if arguments.command == "score" else _merge)(
+        arguments, confidence
+    )
+    scores = accumulator.result()
+    if arguments.pooled or comparison is not None:
+        scores = scores.pooled()
+    columns = report.ranked(scores, arguments.n_features, comparison, arguments.top)
+    if arguments.save_state:
+        write_atomically(arguments.save_state, accumulator.to_bytes())
+    if comparison is not None and arguments.plot:
+        picture = io.BytesIO()
+        comparison.plot(arguments.top or 25).savefig(
+            picture, format=_picture_format(arguments.plot), dpi=150
+        )
+        write_atomically(arguments.plot, picture.getvalue())
+    if arguments.format == "table":
+        return report.as_table(columns, scores, comparison)
+    return report.as_json(columns) if arguments.format == "json" else report.as_csv(columns)
+
+
+def _picture_format(name: str) -> str:
+    return Path(name).suffix[1:].lower()
+
+
+def _check_plot(name: str) -> None:
+    require("matplotlib", "plot").use("agg")
+    if _picture_format(name) not in ("png", "svg", "pdf"):
+        raise ValueError(f"{name}: a plot's name must end in .png, .svg or .pdf")
+
+
+def _score(
+    arguments: argparse.Namespace, confidence: float | None
+) -> tuple[Accumulator, Comparison | None]:
+    if arguments.threads:
+        set_num_threads(arguments.threads)
+        # The readers take these when they are first imported.
+        os.environ.update(
+            dict.fromkeys(["POLARS_MAX_THREADS", "OMP_NUM_THREADS"], str(arguments.threads))
+        )
+    with contextlib.ExitStack() as stack:
+        options: Any = {x: y for x, y in vars(arguments).items() if x in Options.__annotations__}
+        if arguments.scheduler:
+            client = require("distributed", "dask").Client(
+                arguments.scheduler, set_as_default=False
+            )
+            options["client"] = stack.enter_context(client)
+        files = opened(arguments.paths, arguments.target, progress=not arguments.quiet, **options)
+        tally = files.tally()
+        comparison = None if confidence is None else files.comparison(tally, confidence)
+    if files.left_out:
+        _say("note", f"columns of text are not models: {display.listed(list(files.left_out))}")
+    return files.accumulator(tally), comparison
+
+
+def _merge(
+    arguments: argparse.Namespace, confidence: float | None
+) -> tuple[Accumulator, Comparison | None]:
+    total = None
+    for path in find_files(arguments.paths, tables=False):
+        with naming(path):
+            state = Accumulator.from_bytes(_stored(path))
+            if total is not None and total._tally and state._tally:
+                _check_names(total, state)
+            total = state if total is None else total.merge(state)
+    assert total is not None
+    if confidence is None:
+        return total, None
+    tally = total._tally
+    if tally is None or tally.layout.groups is None:
+        raise ValueError("intervals need the rows, or else states that were saved with --group-by")
+    return total, compare_groups(tally, confidence)
+
+
+def _stored(path: Path) -> bytes:
+    """A foreign file may be huge, and its first bytes are enough to refuse it."""
+    with path.open("rb") as file:
+        start = file.read(len(MAGIC))
+        return start + file.read() if start == MAGIC else start
+
+
+def _check_names(total: Accumulator, state: Accumulator) -> None:
+    """In Python, models without names pair by position. Files give no such assurance."""
+    names = [each._tally and each._tally.layout.model_names for each in (total, state)]
+    if (names[0] is None) != (names[1] is None):
+        raise ValueError("its models cannot be matched, because only some states name theirs")

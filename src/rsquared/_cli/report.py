@@ -1,0 +1,92 @@
+"""A leaderboard as a table, as CSV or as JSON."""
+
+import csv
+import io
+import json
+import math
+from typing import Any
+
+import numpy as np
+
+from .._api import display
+from .._api.comparison import INTERVALS, Comparison
+from .._api.scores import Scores
+
+_LABELS = ("group", "output", "model")
+_IN_A_TABLE = (*_LABELS, "rank", "r2", "adjusted_r2", "rmse", "mae", "bias", "pearson_r", "n")
+_BESIDE_INTERVALS = (*_LABELS, "rank", "r2", "adjusted_r2", "rmse", "n", *INTERVALS)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+Columns = dict[str, Any]
+
+
+def ranked(
+    scores: Scores, n_features: int | None, comparison: Comparison | None, top: int | None
+) -> Columns:
+    """Every metric, with the models of each group and output in order of R²."""
+    columns = scores.to_dict()
+    columns.setdefault("model", [0] * len(columns["r2"]))
+    if n_features is not None:
+        columns["adjusted_r2"] = np.ravel(scores.adjusted_r2(n_features))
+    if comparison is not None:
+        columns |= {name: getattr(comparison, name) for name in (*INTERVALS, "worse")}
+
+    shape = (-1, len(scores.models or [0]), len(scores.outputs or [0]))
+    rows = np.arange(len(columns["r2"])).reshape(shape).swapaxes(1, 2)
+    badness = -columns["r2"] if comparison is None else comparison.rank
+    rows = np.take_along_axis(rows, np.argsort(badness[rows], kind="stable"), -1)[..., :top]
+    rows = rows[_natural_order(scores.groups)] if scores.groups else rows
+    ranks = np.broadcast_to(np.arange(1, rows.shape[-1] + 1), rows.shape).ravel()
+    chosen = {
+        name: [values[row] for row in rows.flat] if name in _LABELS else values[rows.ravel()]
+        for name, values in columns.items()
+    }
+    keys = {name: chosen[name] for name in ("group", "output") if name in chosen}
+    return keys | {"rank": ranks} | chosen | {"n": np.asarray(chosen["n"], np.int64)}
+
+
+def _natural_order(groups: list[Any]) -> Any:
+    """A text file's labels are text, but 2 should still come before 10."""
+    try:
+        values = [float(each) for each in groups if isinstance(each, str)]
+    except ValueError:
+        return slice(None)
+    return [*np.argsort(values, kind="stable"), *range(len(values), len(groups))]
+
+
+def as_table(columns: Columns, scores: Scores, comparison: Comparison | None) -> str:
+    title = display.count(len(scores.models or [0]), "model")
+    if scores.groups is not None:
+        title += f" in {display.count(len(scores.groups), 'group')}"
+    title = f"{title}, best R² first" if comparison is None else comparison.summary()
+    wanted = _IN_A_TABLE if comparison is None else _BESIDE_INTERVALS
+    order = [*list(columns)[: list(columns).index("model") + 1], *wanted]
+    shown = {name: columns[name] for name in order if name in columns}
+    return display.as_text(display.tabulate(title, shown, top=None, longest=None)) + "\n"
+
+
+def _records(columns: Columns) -> list[dict[str, Any]]:
+    def plain(value: Any) -> Any:
+        if isinstance(value, float):
+            return value if math.isfinite(value) else None
+        return value if value is None or isinstance(value, str | int) else str(value)
+
+    lists = [each.tolist() if isinstance(each, np.ndarray) else each for each in columns.values()]
+    return [dict(zip(columns, map(plain, row), strict=True)) for row in zip(*lists, strict=True)]
+
+
+def as_json(columns: Columns) -> str:
+    return "[" + ",".join(f"\n  {json.dumps(each)}" for each in _records(columns)) + "\n]\n"
+
+
+def as_csv(columns: Columns) -> str:
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        is_formula = value.lstrip(" ").startswith(_FORMULA_STARTS)
+        return "'" * is_formula + display.printable(value)
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([list(columns), *(map(cell, each.values()) for each in _records(columns))])
+    return text.getvalue()

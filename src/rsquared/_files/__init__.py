@@ -1,0 +1,1 @@
+"""Score files. The readers, from the extra "files", are imported on first use."""

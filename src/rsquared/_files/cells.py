@@ -1,0 +1,123 @@
+"""Turn columns of text into numbers or labels, and name any cell that is neither."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .request import Request
+
+_MISSING_NUMBERS = ("NA", "N/A", "#N/A", "<NA>", "NULL", "None")
+_MISSING_LABELS = ("NA",)
+_NUMBER = r"(?i)^[+-]?((\d+{0}?\d*|{0}\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+_MAY_BE_THOUSANDS = r"^[+-]?[1-9]\d?\d?,\d\d\d$"
+
+
+def is_text(kind: Any) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+class Cells:
+    """The cells of one file, which has one decimal mark."""
+
+    def __init__(self, request: Request) -> None:
+        self._decimal, self._missing = request.decimal, request.missing
+
+    def _trimmed(self, cells: Any, missing: Sequence[str], *, any_case: bool = False) -> Any:
+        """The cells without spaces around them, and null if they are missing."""
+        cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+        words = pa.array(["", *(missing if self._missing is None else self._missing)])
+        fold = pc.ascii_lower if any_case else lambda each: each
+        return pc.if_else(pc.is_in(fold(cells), fold(words)), None, cells)
+
+    def _plain(self, cells: Any) -> Any:
+        return pc.replace_substring(self._trimmed(cells, _MISSING_NUMBERS, any_case=True), "−", "-")
+
+    def labels(self, cells: Any) -> Any:
+        return self._trimmed(cells, _MISSING_LABELS)
+
+    def prose_among(self, columns: Mapping[str, Any]) -> list[str]:
+        return [name for name, cells in columns.items() if self._is_prose(cells)]
+
+    def _is_prose(self, cells: Any) -> bool:
+        """Whether some cells hold text and none is a number in any country's style."""
+        if len(cells) and _as_floats(cells[:1].cast(pa.string()).fill_null("")) is not None:
+            return False
+        cells = self._plain(cells).drop_null()
+        loosely = r"^[-+(]?[\d.,' \x{a0}\x{202f}]*\d[.,]?([eE][-+]?\d+)?[-)]?$"
+        is_date = pc.match_substring_regex(cells, r"^\d+\.\d+\.\d{4}$")
+        is_number = pc.and_not(pc.match_substring_regex(cells, loosely), is_date)
+        return len(cells) > 0 and not pc.any(is_number).as_py()
+
+    def numbers(
+        self, columns: Sequence[Any], names: Sequence[str], rows: Sequence[int]
+    ) -> list[Any]:
+        """An array for each column, with NaN for the missing. `rows` number the cells in errors."""
+        chunks = [x.cast(pa.string()) for each in columns for x in getattr(each, "chunks", [each])]
+        cells = pa.chunked_array(chunks, pa.string())
+        values = None
+        if self._decimal != "," and self._missing is None:
+            values = _as_floats(cells)
+        if values is None:
+            cells = self._with_points(self._plain(cells), names, rows)
+            values = cells.cast(pa.float64()).to_numpy()
+        if self._decimal is None and (np.fmod(values[np.isfinite(values)], 1) != 0).any():
+            self._decimal = "."
+        arrays = list(values.reshape(len(columns), len(rows)))
+        if np.fmax.reduce(abs(values), initial=0) >= 2**53:
+            for at, rounded in enumerate(arrays):
+                arrays[at] = _exactly(cells.slice(at * len(rows), len(rows)), rounded)
+        return arrays
+
+    def _with_points(self, cells: Any, names: Sequence[str], rows: Sequence[int]) -> Any:
+        def first(mask: Any) -> int:
+            return int(pc.index(mask, True).as_py())
+
+        def place(position: int) -> str:
+            column, row = divmod(position, len(rows))
+            return (
+                f"column {names[column]!r} holds {cells[position].as_py()!r:.60} at row {rows[row]}"
+            )
+
+        if self._decimal is None:
+            has_comma = pc.and_(pc.match_substring(cells, ","), _matches(cells, ","))
+            if first(has_comma) >= 0:
+                if (
+                    first(pc.and_not(has_comma, pc.match_substring_regex(cells, _MAY_BE_THOUSANDS)))
+                    < 0
+                ):
+                    raise ValueError(
+                        f"{place(first(has_comma))}, whose comma may mark decimals or thousands. "
+                        "Pass decimal=',' for decimals, or save it without thousands separators"
+                    )
+                self._decimal = ","
+        if (bad := first(pc.invert(_matches(cells, self._decimal or ".")))) >= 0:
+            mark = " with a decimal comma" if self._decimal == "," else ""
+            raise ValueError(
+                f"{place(bad)}, which is not a number{mark}. Correct it, list it in missing=, or "
+                "name the models in predictions="
+            )
+        return pc.replace_substring(cells, ",", ".") if self._decimal == "," else cells
+
+
+def _matches(cells: Any, mark: str) -> Any:
+    return pc.match_substring_regex(cells, _NUMBER.format(f"[{mark}]"))
+
+
+def _as_floats(cells: Any) -> Any:
+    try:
+        return cells.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+
+
+def _exactly(cells: Any, rounded: Any) -> Any:
+    """A column of integers too long for float64, such as nanosecond times, as integers."""
+    try:
+        integers = cells.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return rounded
+    return np.ma.array(integers.fill_null(0).to_numpy(), mask=np.isnan(rounded))

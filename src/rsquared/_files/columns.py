@@ -1,0 +1,94 @@
+"""Decide which column of a table plays which role."""
+
+import fnmatch
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .._api.display import listed
+from .._inputs.job import Job, prepare
+from .request import Request
+
+# The rows in which a column of text must show a number, to count as a model.
+SAMPLE_ROWS = 2000
+
+
+class Roles(NamedTuple):
+    """Columns by their names in the file, which may have spaces around them."""
+
+    target: str
+    weight: str | None
+    group: str | None
+    models: tuple[str, ...]
+    left_out: tuple[str, ...]  # the columns of text that might have been meant as models
+
+    @property
+    def numeric(self) -> list[str]:
+        """The columns that all models share."""
+        return [self.target] if self.weight is None else [self.target, self.weight]
+
+    def job(self, shared: Sequence[Any], models: Any, rows: Sequence[int]) -> Job:
+        """The job of the `numeric` columns, and of predictions with a column for each model."""
+        job = prepare(shared[0], models, shared[1] if len(shared) > 1 else None, model_axis=1)
+        names = [f"column {self.target!r}", "the prediction", f"column {self.weight!r}"]
+        return job._replace(
+            operands=tuple(
+                x._replace(name=name) for x, name in zip(job.operands, names, strict=False)
+            ),
+            layout=job.layout._replace(model_names=tuple(name.strip() for name in self.models)),
+            row_numbers=rows,
+        )
+
+
+def matching(wanted: str, names: Sequence[str]) -> list[str]:
+    """The names that equal `wanted`, or failing that equal it but for case and outer spaces."""
+    key = wanted.strip().casefold()
+    return [x for x in names if x == wanted] or [x for x in names if x.strip().casefold() == key]
+
+
+def _one(wanted: str, names: Sequence[str]) -> str:
+    found = matching(wanted, names)
+    if not found:
+        raise ValueError(f"there is no column {wanted!r}; the columns are {listed(names)}")
+    if len(found) > 1:
+        raise ValueError(f"{wanted!r} could mean any of the columns {listed(found)}")
+    return found[0]
+
+
+def _by_pattern(pattern: str, names: Sequence[str]) -> list[str]:
+    found = matching(pattern, names) or [
+        x for x in names if fnmatch.fnmatchcase(x.strip(), pattern)
+    ]
+    found = found or [
+        x for x in names if fnmatch.fnmatchcase(x.strip().casefold(), pattern.casefold())
+    ]
+    if not found:
+        raise ValueError(f"no column matches {pattern!r}; the other columns are {listed(names)}")
+    return found
+
+
+def assign_roles(
+    request: Request, names: Sequence[str], non_models: Callable[[list[str]], dict[str, bool]]
+) -> Roles:
+    """`non_models` picks from some columns those without numbers, and says if each holds text."""
+    target = _one(request.target, names)
+    weight, group = (
+        None if x is None else _one(x, names) for x in (request.weight, request.group_by)
+    )
+    others = [name for name in names if name not in (target, weight, group)]
+    if request.predictions:
+        left_out = {}
+        chosen = {name for each in request.predictions for name in _by_pattern(each, others)}
+    else:
+        # A column without a name is a row index, or comes from a separator at the end of a line.
+        named = [name for name in others if name.strip() and not name.startswith("__index_level_")]
+        left_out = non_models(named)
+        chosen = set(named) - left_out.keys()
+    models = tuple(name for name in others if name in chosen)
+    if not models:
+        raise ValueError(f"no column of numbers is left to be a model, among {listed(names)}")
+    if repeated := [name for name, count in Counter(map(str.strip, models)).items() if count > 1]:
+        raise ValueError(f"more than one column is named {repeated[0]!r}")
+    return Roles(
+        target, weight, group, models, tuple(x for x, is_text in left_out.items() if is_text)
+    )
