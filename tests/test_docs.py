@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from rsquared._cli.main import main
+
 ROOT = Path(__file__).parent.parent
 PAGES = {
     page.name: "\n".join(blocks)
@@ -21,6 +23,21 @@ def test_examples(page):
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
     assert attempted
     assert not failed
+
+
+def test_the_commands(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    session = re.search(
+        r"```console\n(.*?)```", (ROOT / "docs/files.md").read_text("utf-8"), re.DOTALL
+    )
+    for line, expected in re.findall(r"\$ (.*)\n([^$]*)", session[1]):
+        program, *arguments = line.split()
+        if program == "cat":
+            Path(*arguments).write_text(expected)
+            continue
+        assert main(arguments) == 0
+        out, err = capsys.readouterr()
+        assert doctest.OutputChecker().check_output(expected, err + out, doctest.ELLIPSIS), out
 
 
 def test_the_demo_has_two_winners(capsys):

@@ -29,7 +29,7 @@ def frame(rng):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(columnar, "_SLAB_VALUES", 500)
+    monkeypatch.setattr(columnar, "_SLAB_BYTES", 4000)
     monkeypatch.setattr(columnar, "_PIECE_ROWS", 150)
     monkeypatch.setattr(readers, "_STREAMED_VALUES", 900)
     monkeypatch.setattr(readers, "_LONGEST_LOADED", 200)

@@ -1,8 +1,9 @@
 """The one table of jobs, by topic."""
 
-from . import arrays, embedded, evaluation, files
+from . import arrays, embedded, evaluation, files, linear
 
 TOPICS = {
-    each.__name__.rpartition(".")[2]: each.JOBS for each in (arrays, embedded, evaluation, files)
+    each.__name__.rpartition(".")[2]: each.JOBS
+    for each in (arrays, embedded, evaluation, files, linear)
 }
 JOBS = {job.name: job for jobs in TOPICS.values() for job in jobs}

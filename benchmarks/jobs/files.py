@@ -14,7 +14,7 @@ from pyarrow import csv
 
 import rsquared as rs
 
-from .common import Job, Trial, noise, scaled
+from .common import Job, Trial, scaled
 
 
 def frame(models, rows, dtype=np.float32, seed=0):
@@ -105,10 +105,14 @@ def on_dask(models, rows, chunks, *, processes):
         length = scaled(rows, scale)
         client = None
         if processes and scale == 1:
-            client = distributed.Client(n_workers=2, threads_per_worker=1, dashboard_address=None)
-        y = da.from_array(noise((length,), np.float64, 1), length // chunks[1], name=False)
-        shape = (models // chunks[0], length // chunks[1])
-        p = da.random.default_rng(0).normal(size=(models, length), chunks=shape)
+            client = distributed.Client(
+                n_workers=2, threads_per_worker=1, dashboard_address=None, silence_logs=50
+            )
+        rng, shape = da.random.default_rng(0), (models // chunks[0], length // chunks[1])
+        y, p = (
+            rng.normal(size=length, chunks=shape[1]),
+            rng.normal(size=(models, length), chunks=shape),
+        )
         y, p = y.persist(), p.persist()
         if client:
             distributed.wait([y, p])

@@ -12,6 +12,9 @@ from ._api.scores import FTest, Scores
 from ._api.significance import compare
 from ._engine.pool import get_num_threads, set_num_threads
 from ._files.functions import accumulate_files, compare_files, score_files
+from ._linear.accumulator import LinearAccumulator
+from ._linear.fit import LinearFit
+from ._linear.subsets import SubsetScores
 
 if TYPE_CHECKING:
     from . import capi as capi
@@ -23,7 +26,10 @@ __all__ = [
     "Accumulator",
     "Comparison",
     "FTest",
+    "LinearAccumulator",
+    "LinearFit",
     "Scores",
+    "SubsetScores",
     "UndefinedMetricWarning",
     "accumulate_files",
     "adjusted_r2_score",

@@ -1,22 +1,18 @@
 """`Accumulator`: score a stream of batches, or join the work of many processes."""
 
-import os
-import threading
-import weakref
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from .._engine.vectors import add_vectors
 from .._inputs.blocks import Array
 from .._inputs.faults import checked_nan_policy, resolve_non_finite
-from .._inputs.groups import Groups
 from .._inputs.job import ONE_COLUMN, ONE_NUMBER, Layout, checked_integer
-from .._inputs.labels import one_nan
 from .._kernels.state import word_count
 from . import storage
 from .functions import NanPolicy
 from .inputs import inputs_of
+from .mergeable import Mergeable
 from .scores import Scores
 from .tally import Tally, collapsed, stacked
 
@@ -28,7 +24,7 @@ _NO_ROWS = Tally(np.zeros(_ONE_STATE), ONE_NUMBER)
 _new_tally = tuple.__new__  # Skips a Python-level constructor, a tenth of a small update.
 
 
-class Accumulator:
+class Accumulator(Mergeable):
     """The sums behind `Scores`, over all the batches given so far.
 
     Its size does not grow with the rows. Threads may share one, and an `update` or a `merge`
@@ -40,20 +36,14 @@ class Accumulator:
     """
 
     def __init__(self, model_axis: int | None = None, nan_policy: NanPolicy = "raise") -> None:
+        super().__init__()
         self._model_axis = checked_integer(model_axis, "model_axis")
         self._nan_policy = checked_nan_policy(nan_policy)
-        # Replaced in one assignment and never edited, so readers need no lock.
         self._tallies: tuple[Tally, ...] = ()
-        self._lock = threading.Lock()
-        _living.add(self)
 
     @property
     def model_axis(self) -> int | None:
         return self._model_axis
-
-    @property
-    def nan_policy(self) -> str:
-        return self._nan_policy
 
     def update(
         self, y_true: Any, y_pred: Any, sample_weight: Any = None, groups: Any = None
@@ -72,15 +62,9 @@ class Accumulator:
         inputs = inputs_of(y_true, y_pred, sample_weight, self._model_axis, groups)
         self._absorb(inputs.tally(groups, self._nan_policy, full=True))
 
-    def merge(self, other: "Accumulator") -> Self:
+    def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which is left as it is, and return this accumulator."""
-        if not isinstance(other, Accumulator):
-            raise TypeError(f"can only merge an Accumulator, not {type(other).__name__}")
-        if other._nan_policy != self._nan_policy:
-            raise ValueError(
-                f"cannot merge an accumulator with nan_policy={other._nan_policy!r} into one "
-                f"with nan_policy={self._nan_policy!r}"
-            )
+        self._check_mergeable(other, "nan_policy")
         self._absorb(other._tally)
         return self
 
@@ -103,19 +87,6 @@ class Accumulator:
         """The scores of all rows so far. Later updates do not change them."""
         return Scores(*(self._tally or _NO_ROWS))
 
-    def to_bytes(self) -> bytes:
-        """The accumulator in a versioned, checksummed form that every later release reads."""
-        return storage.encode(storage.Contents(self._model_axis, self._nan_policy, self._tally))
-
-    @classmethod
-    def from_bytes(cls, data: bytes | bytearray | memoryview) -> Self:
-        """Load what `to_bytes` gave. No code in `data` is run, so its origin need not be trusted.
-
-        Raises:
-            ValueError: The bytes are cut short, damaged, foreign or from a newer format.
-        """
-        return cls._holding(*storage.decode(data))
-
     @classmethod
     def from_state(cls, state: "State", nan_policy: NanPolicy = "raise") -> Self:
         """Carry on from a state of `rsquared.jit`.
@@ -134,51 +105,19 @@ class Accumulator:
                     "Pass nan_policy='propagate' to carry on with NaN"
                 )
             resolve_non_finite(states, ONE_NUMBER, nan_policy, job=None)
-        return cls._holding(None, nan_policy, Tally(states, ONE_NUMBER) if states.any() else None)
+        tally = Tally(states, ONE_NUMBER) if states.any() else None
+        return cls._from_contents(storage.Contents(None, nan_policy, tally))
+
+    def _contents(self) -> storage.Contents:
+        return storage.Contents(self._model_axis, self._nan_policy, self._tally)
 
     @classmethod
-    def _holding(cls, model_axis: int | None, nan_policy: Any, tally: Tally | None) -> Self:
-        accumulator = cls(model_axis, nan_policy)
-        accumulator._tallies = () if tally is None else (tally,)
+    def _from_contents(cls, contents: storage.Contents) -> Self:
+        if contents.linear is not None:
+            raise ValueError("these bytes hold a LinearAccumulator, not an Accumulator")
+        accumulator = cls(contents.model_axis, cast(NanPolicy, contents.nan_policy))
+        accumulator._tallies = () if contents.tally is None else (contents.tally,)
         return accumulator
-
-    def __add__(self, other: "Accumulator") -> Self:
-        if not isinstance(other, Accumulator):
-            return NotImplemented
-        return self.__copy__().merge(other)
-
-    def __radd__(self, start: int) -> Self:
-        """Let `sum` start from its 0."""
-        return self.__copy__() if type(start) is int and start == 0 else NotImplemented
-
-    def __copy__(self) -> Self:
-        return self._holding(self._model_axis, self._nan_policy, self._tally)
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self.__copy__()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        tally, names = self._tally, None
-        if tally is not None:
-            # Beside the stored form, because pickle can carry names that it cannot, such as dates.
-            *_, models, outputs, groups = tally.layout
-            names = (models, outputs) if groups is None else (models, outputs, groups.labels)
-            numbered = (
-                None
-                if groups is None
-                else Groups(np.arange(len(groups.labels)), groups.has_missing)
-            )
-            tally = Tally(tally.states, Layout(*tally.layout[:2], None, None, numbered))
-        data = storage.encode(storage.Contents(self._model_axis, self._nan_policy, tally))
-        return type(self).from_bytes, (data,), names
-
-    def __setstate__(self, names: tuple[Any, ...]) -> None:
-        if tally := self._tally:
-            has_models, has_outputs, *_, groups = tally.layout
-            if groups is not None:
-                groups = Groups(names[2], groups.has_missing)
-            layout = Layout(has_models, has_outputs, one_nan(names[0]), one_nan(names[1]), groups)
-            self._tallies = (Tally(tally.states, layout),)
 
     def __repr__(self) -> str:
         holding = self._tallies[0].describe() if self._tallies else "no rows"
@@ -187,15 +126,3 @@ class Accumulator:
 
 # Stored pickles name the class, so it goes by the one path that will never move.
 Accumulator.__module__ = "rsquared"
-
-_living: weakref.WeakSet[Accumulator] = weakref.WeakSet()
-
-
-def _renew_locks() -> None:
-    """A forked child lacks the threads that would release the locks it inherits."""
-    for accumulator in _living:
-        accumulator._lock = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_locks)

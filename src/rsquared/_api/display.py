@@ -13,13 +13,13 @@ from .metrics import Metrics
 
 MAX_ROWS = 10
 _MAX_LABEL = 40
-_LABELS = ("group", "model", "best model", "output")
+_LABELS = ("group", "model", "best model", "output", "subset", "features", "term", "source")
 _SUMMARY = ("r2", "rmse", "mae", "bias", "pearson_r", "n")
 _FORMATS = {
     **dict.fromkeys(["r2", "adjusted_r2"], ".6f"),
     **dict.fromkeys(["pearson_r", "low", "high", "gap", "gap_low", "gap_high"], ".4f"),
     **dict.fromkeys(["bias", "stderr", "pvalue"], ".3g"),
-    **dict.fromkeys(["n", "rank"], ",.0f"),
+    **dict.fromkeys(["n", "rank", "df"], ",.0f"),
 }
 
 
@@ -49,12 +49,16 @@ def tabulate(
     return Table(title, [list(row) for row in zip(*cells, strict=True)], label_columns, footer)
 
 
-def summarise(states: Array, layout: Layout) -> Table:
+def summarise(states: Array, layout: Layout, known: Container[str]) -> Table:
     """One row for each group, or else for each model, or else for each output."""
     *_, models, outputs = states.shape
     by_output = layout.groups is None and not layout.has_models
     with Metrics(states, warn=False) as metrics:
-        values = {name: np.reshape(getattr(metrics, name)(), states.shape[1:]) for name in _SUMMARY}
+        values = {
+            name: np.reshape(getattr(metrics, name)(), states.shape[1:])
+            for name in _SUMMARY
+            if name in known
+        }
         values = {name: each.mean(axis=0 if by_output else -1) for name, each in values.items()}
     if by_output and not layout.has_outputs:
         return tabulate("Scores", values)

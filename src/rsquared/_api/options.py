@@ -29,7 +29,7 @@ def _exact(value: Any, name: str) -> Block:
     return as_block(array, name)
 
 
-def _one_or_each(value: Any, name: str, count: int, each: str, labels: Any) -> Array:
+def one_or_each(value: Any, name: str, count: int, each: str, labels: Any) -> Array:
     """Finite numbers, shaped `()` or `(count,)`."""
     numbers = as_float64(_exact(value, name))
     if numbers.shape not in ((), (count,)):
@@ -53,7 +53,7 @@ def checked_features(n_features: Any, models: int, layout: Layout) -> Array:
         if absent := [name for name in names if name not in n_features]:
             raise ValueError(f"n_features has no entry for model {absent[0]!r}")
         n_features = [n_features[name] for name in names]
-    features = _one_or_each(n_features, "n_features", models, "model", layout.model_names)
+    features = one_or_each(n_features, "n_features", models, "model", layout.model_names)
     if (features < 0).any():
         raise ValueError(f"n_features must not be negative, but is {features.min():g}")
     return features.reshape(-1, 1)
@@ -61,7 +61,7 @@ def checked_features(n_features: Any, models: int, layout: Layout) -> Array:
 
 def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array, Array | float]:
     """The baseline as its nearest float64 and the remainder, which an exact number may have."""
-    high = _one_or_each(baseline, "baseline", outputs, "output", layout.output_names)
+    high = one_or_each(baseline, "baseline", outputs, "output", layout.output_names)
     exact = _exact(baseline, "baseline").values
     return high, exact["low"] if exact.dtype == DOUBLE_DOUBLE else 0.0
 
@@ -76,7 +76,7 @@ def checked_multioutput(multioutput: Any, outputs: int, layout: Layout) -> str |
                 f"each output, not {multioutput!r}"
             )
         return multioutput
-    weights = _one_or_each(multioutput, "multioutput", outputs, "output", layout.output_names)
+    weights = one_or_each(multioutput, "multioutput", outputs, "output", layout.output_names)
     weights = weights / (abs(weights).max() or 1)
     if weights.ndim == 0 or weights.sum() == 0:
         raise ValueError("multioutput must have a weight for each output, and a sum other than 0")

@@ -31,6 +31,8 @@ class Scores:
     lacked, or a float if it lacked all. Sums and means are weighted if the rows were.
     """
 
+    _metrics: tuple[str, ...] = METRICS
+
     def __init__(self, states: Array, layout: Layout) -> None:
         Metrics(states)  # Refuses states that underflow has robbed of digits.
         self._states, self._layout = states, layout
@@ -167,10 +169,12 @@ class Scores:
                 once = [name for name in names for _ in range(run)]
                 columns[key] = once * (rows // max(1, len(once)))
         with Metrics(self._states) as metrics:
-            return columns | {name: np.ravel(getattr(metrics, name)()).copy() for name in METRICS}
+            return columns | {
+                name: np.ravel(getattr(metrics, name)()).copy() for name in self._metrics
+            }
 
     def __repr__(self) -> str:
-        return display.as_text(display.summarise(self._states, self._layout))
+        return display.as_text(display.summarise(self._states, self._layout, self._metrics))
 
     def _repr_html_(self) -> str:
-        return display.as_html(display.summarise(self._states, self._layout))
+        return display.as_html(display.summarise(self._states, self._layout, self._metrics))

@@ -14,10 +14,10 @@ from .._inputs.faults import NAN_POLICIES
 from .._inputs.groups import Groups, objects
 from .._inputs.job import Layout
 from .._inputs.labels import one_nan
-from .._kernels.state import WORD, word_count
+from .._kernels.state import SMALLEST_TRUSTED, WORD, word_count
 from .tally import Tally
 
-FORMAT_VERSION = 2  # Version 1 is the same without groups, and is written when there are none.
+FORMAT_VERSION = 2  # Version 1 lacks groups and linear models, and is written when it suffices.
 
 MAGIC = b"RSQUARED"
 _PREFIX = struct.Struct("<8sIQQ")  # magic, version, header bytes, state bytes
@@ -25,14 +25,21 @@ _CHECKSUM = struct.Struct("<I")
 _MAX_NAME_DEPTH = 16
 _MOST_CELLS = 2**32  # With no groups yet, no bytes of states vouch for the axes.
 _LABEL_TYPE = re.compile(r"object|bool|int64|float64|(datetime|timedelta)64\[\d*[A-Za-z]+\]")
+_KEYS = ("model_axis", "nan_policy", "axes")
 _WORDS = word_count(full=True)
 _NEVER_NEGATIVE = ("true_squares", "squared_error", "absolute_error", "pred_squares")
+
+
+class Linear(NamedTuple):
+    fit_intercept: bool
+    factor: Array  # square and upper triangular
 
 
 class Contents(NamedTuple):
     model_axis: int | None
     nan_policy: str
     tally: Tally | None
+    linear: Linear | None = None
 
 
 def encode(contents: Contents) -> bytes:
@@ -53,8 +60,13 @@ def encode(contents: Contents) -> bytes:
         if layout.groups is not None:
             header["groups"] = _groups_header(layout.groups)
         body = states.astype("<f8", copy=False).tobytes(order="C")
+    if contents.linear is not None:
+        fit_intercept, factor = contents.linear
+        header["linear"] = {"fit_intercept": fit_intercept, "size": len(factor)}
+        entries = factor[np.triu_indices_from(factor)]
+        body += np.array([entries, entries - entries.astype(np.float64)], "<f8").tobytes()
     text = json.dumps(header, separators=(",", ":")).encode()
-    data = _PREFIX.pack(MAGIC, 1 + ("groups" in header), len(text), len(body)) + text + body
+    data = _PREFIX.pack(MAGIC, 1 + (len(header) > len(_KEYS)), len(text), len(body)) + text + body
     return data + _CHECKSUM.pack(zlib.crc32(data))
 
 
@@ -109,14 +121,42 @@ def decode(data: Any) -> Contents:
         header = json.loads(data[_PREFIX.size : body_start].decode())
     except (ValueError, RecursionError):
         header = None
-    keys = ("model_axis", "nan_policy", "axes", "groups")[: 2 + version]
-    _require(_has_keys(header, *keys), "its header is unreadable")
+    further_keys = [()] if version == 1 else [("groups",), ("linear",)]
+    _require(any(_has_keys(header, *_KEYS, *x) for x in further_keys), "its header is unreadable")
     model_axis, nan_policy = header["model_axis"], header["nan_policy"]
     _require(model_axis is None or type(model_axis) is int, "its model_axis is not an integer")
     _require(nan_policy in NAN_POLICIES, "its nan_policy is unknown")
-    groups = _groups(header["groups"], nan_policy) if version > 1 else None
+    if "linear" in header:
+        return _linear(header, data[body_start:end])
+    groups = _groups(header["groups"], nan_policy) if "groups" in header else None
     tally = _tally(header["axes"], groups, data[body_start:end], nan_policy)
     return Contents(model_axis, nan_policy, tally)
+
+
+def _linear(header: dict[str, Any], body: bytes) -> Contents:
+    stored, nan_policy, invalid = header["linear"], header["nan_policy"], "its factor is invalid"
+    _require(_has_keys(stored, "fit_intercept", "size") and nan_policy != "propagate", invalid)
+    fit_intercept, size = stored["fit_intercept"], stored["size"]
+    _require(type(fit_intercept) is bool and type(size) is int and size >= 0, invalid)
+    start = len(body) - 8 * size * (size + 1)
+    _require(start >= 0, invalid)
+    tally = _tally(header["axes"], None, body[:start], nan_policy)
+    words = np.frombuffer(body[start:], "<f8").reshape(2, -1)
+    _require(bool(np.isfinite(words).all()), invalid)
+    factor = np.zeros((size, size), np.longdouble if words[1].any() else np.float64)
+    factor[np.triu_indices(size)] = words.sum(axis=0, dtype=factor.dtype)
+    _require(size == 0 if tally is None else tally.states.shape[1:] == (size - 2, 1), invalid)
+    if tally is not None:
+        _require(tally.layout[:2] == (True, False), invalid)
+        weight, pred, true = (
+            tally.states[WORD[x], :, 0] for x in ("weight", "pred_squares", "true_squares")
+        )
+        sums = np.concatenate([weight[:1], pred, true[:1]])
+        with np.errstate(all="ignore"):
+            squares = (factor**2).sum(axis=0)
+        _require(np.allclose(squares, sums, rtol=1e-3, atol=SMALLEST_TRUSTED), invalid)
+        tally = Tally(tally.states, tally.layout._replace(noun="feature"))
+    return Contents(None, nan_policy, tally, Linear(fit_intercept, factor))
 
 
 def _groups(stored: Any, nan_policy: str) -> Groups:

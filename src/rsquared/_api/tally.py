@@ -34,7 +34,9 @@ class Tally(NamedTuple):
 
     def describe(self) -> str:
         *_, models, outputs = self.states.shape
-        models_held = f"{models} model(s)" if self.layout.has_models else "no model axis"
+        models_held = (
+            f"{models} {self.layout.noun}(s)" if self.layout.has_models else "no model axis"
+        )
         by_group = "" if self.layout.groups is None else " by group"
         return f"{models_held} and {outputs} output(s){by_group}"
 
@@ -144,11 +146,11 @@ def aligned(held: Tally, new: Tally) -> Tally:
     if held.describe() != new.describe():
         raise ValueError(
             f"the accumulator has {held.describe()}, but the new data has {new.describe()}"
-            + _name_difference(a.model_names, b.model_names)
+            + _name_difference(a.model_names, b.model_names, a.noun)
         )
     states = new.states
     if a.model_names and b.model_names and a.model_names != b.model_names:
-        states = states.take(model_order(a.model_names, b.model_names), axis=-2)
+        states = states.take(model_order(a.model_names, b.model_names, a.noun), axis=-2)
     if a.output_names and b.output_names and a.output_names != b.output_names:
         pairs = zip(a.output_names, b.output_names, strict=True)
         was, now = next(pair for pair in pairs if pair[:1] != pair[1:])
@@ -156,22 +158,24 @@ def aligned(held: Tally, new: Tally) -> Tally:
     has_outputs = a.has_outputs and b.has_outputs
     output_names = (a.output_names or b.output_names) if has_outputs else None
     model_names = a.model_names or b.model_names
-    return Tally(states, Layout(a.has_models, has_outputs, model_names, output_names, b.groups))
+    return Tally(
+        states, Layout(a.has_models, has_outputs, model_names, output_names, b.groups, a.noun)
+    )
 
 
-def model_order(wanted: tuple[Any, ...], given: tuple[Any, ...]) -> list[int]:
+def model_order(wanted: tuple[Any, ...], given: tuple[Any, ...], noun: str = "model") -> list[int]:
     position = {name: at for at, name in enumerate(given)}
-    if difference := _name_difference(wanted, given):
-        raise ValueError(f"the models must be the same in every batch{difference}")
+    if difference := _name_difference(wanted, given, noun):
+        raise ValueError(f"the {noun}s must be the same in every batch{difference}")
     if len(position) < len(given):
-        raise ValueError("the models come in another order, and repeated names cannot be matched")
+        raise ValueError(f"the {noun}s come in another order, and repeated names cannot be matched")
     return [position[name] for name in wanted]
 
 
-def _name_difference(held: tuple[Any, ...] | None, new: tuple[Any, ...] | None) -> str:
+def _name_difference(held: tuple[Any, ...] | None, new: tuple[Any, ...] | None, noun: str) -> str:
     if held and new:
         for names, others, what in ((new, set(held), "is new"), (held, set(new), "is absent")):
             for name in names:
                 if name not in others:
-                    return f": model {name!r} {what}"
+                    return f": {noun} {name!r} {what}"
     return ""

@@ -52,25 +52,24 @@ class Cells:
         is_number = pc.and_not(pc.match_substring_regex(cells, loosely), is_date)
         return len(cells) > 0 and not pc.any(is_number).as_py()
 
-    def numbers(
-        self, columns: Sequence[Any], names: Sequence[str], rows: Sequence[int]
-    ) -> list[Any]:
-        """An array for each column, with NaN for the missing. `rows` number the cells in errors."""
-        chunks = [x.cast(pa.string()) for each in columns for x in getattr(each, "chunks", [each])]
-        cells = pa.chunked_array(chunks, pa.string())
+    def numbers(self, cells: Any, names: Sequence[str], rows: Sequence[int]) -> Any:
+        """An array for each of some columns that lie end to end, with NaN for the missing.
+
+        They are the rows of one matrix if they can be. `names` and `rows` place a cell in errors.
+        """
+        cells = cells.cast(pa.string())
         values = None
         if self._decimal != "," and self._missing is None:
             values = _as_floats(cells)
         if values is None:
             cells = self._with_points(self._plain(cells), names, rows)
-            values = cells.cast(pa.float64()).to_numpy()
-        if self._decimal is None and (np.fmod(values[np.isfinite(values)], 1) != 0).any():
+            values = np.asarray(cells.cast(pa.float64()))
+        if self._decimal is None and (np.rint(values) != values)[values == values].any():
             self._decimal = "."
-        arrays = list(values.reshape(len(columns), len(rows)))
-        if np.fmax.reduce(abs(values), initial=0) >= 2**53:
-            for at, rounded in enumerate(arrays):
-                arrays[at] = _exactly(cells.slice(at * len(rows), len(rows)), rounded)
-        return arrays
+        matrix = values.reshape(len(names), len(rows))
+        if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) < 2**53:
+            return matrix
+        return [_exactly(cells.slice(at * len(rows), len(rows)), x) for at, x in enumerate(matrix)]
 
     def _with_points(self, cells: Any, names: Sequence[str], rows: Sequence[int]) -> Any:
         def first(mask: Any) -> int:
@@ -109,7 +108,7 @@ def _matches(cells: Any, mark: str) -> Any:
 
 def _as_floats(cells: Any) -> Any:
     try:
-        return cells.cast(pa.float64()).to_numpy()
+        return np.asarray(cells.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
 

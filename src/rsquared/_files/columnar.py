@@ -15,7 +15,8 @@ from .columns import SAMPLE_ROWS, Roles, assign_roles, matching
 from .readers import Reader, reader_of
 from .request import Batch, Request
 
-_SLAB_VALUES = 2**23  # decoded at once
+_SLAB_BYTES = 2**27  # Decoded at once. Polars idles between queries, so smaller is slower.
+_TEXT_BYTES = 64  # for a cell, with its copies
 _PIECE_ROWS, _PIECE_VALUES = 2**21, 2**27  # Short stretches are joined up to these.
 
 
@@ -83,14 +84,18 @@ class Stretches(NamedTuple):
                 reader.read(self.stretches, self.rows, models[span]), models[span], rows
             )
 
-        with Slabs((len(rows), len(models)), max(1, _SLAB_VALUES // len(rows)), slab) as pred:
+        kinds = {reader.schema.field(name).type for name in models}
+        size = len(rows) * max(
+            kind.byte_width if _is_plain(kind) else _TEXT_BYTES for kind in kinds
+        )
+        with Slabs((len(rows), len(models)), max(1, _SLAB_BYTES // size), slab) as pred:
             yield batch(reader.read(self.stretches, self.rows, shared), pred, rows, self.size)
 
 
 def _numbers(table: Any, names: list[str], cells: Cells, rows: range) -> list[Any]:
     def converted(name: str, column: Any) -> Any:
         if is_text(column.type) or pa.types.is_decimal(column.type):
-            return cells.numbers([column], [name], rows)[0]
+            return cells.numbers(column, [name], rows)[0]
         return as_source(column, f"column {name!r}")
 
     table = pa.table(table)

@@ -29,12 +29,9 @@ class Roles(NamedTuple):
 
     def job(self, shared: Sequence[Any], models: Any, rows: Sequence[int]) -> Job:
         """The job of the `numeric` columns, and of predictions with a column for each model."""
-        job = prepare(shared[0], models, shared[1] if len(shared) > 1 else None, model_axis=1)
         names = [f"column {self.target!r}", "the prediction", f"column {self.weight!r}"]
+        job = prepare(shared[0], models, shared[1] if len(shared) > 1 else None, 1, names)
         return job._replace(
-            operands=tuple(
-                x._replace(name=name) for x, name in zip(job.operands, names, strict=False)
-            ),
             layout=job.layout._replace(model_names=tuple(name.strip() for name in self.models)),
             row_numbers=rows,
         )

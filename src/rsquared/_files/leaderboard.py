@@ -13,6 +13,7 @@ from .._api import cluster
 from .._api.accumulator import Accumulator
 from .._api.comparison import Comparison
 from .._api.significance import Ranking, compare_groups
+from .._api.storage import Contents
 from .._api.tally import Tally, collapsed, stacked, tally_of
 from .._extras import require
 from .request import Piece, Request, find_files, format_of, naming
@@ -79,7 +80,7 @@ class Files:
         return tally
 
     def accumulator(self, tally: Tally) -> Accumulator:
-        return Accumulator._holding(None, self._nan_policy, tally)
+        return Accumulator._from_contents(Contents(None, self._nan_policy, tally))
 
     def comparison(self, tally: Tally, confidence: float) -> Comparison:
         """With groups, the tally holds all that this needs. Without, the files are read again."""

@@ -38,18 +38,15 @@ class Rows(NamedTuple):
             each.stem: Remapped(functools.partial(_mapped, each), str(each)) for each in self.models
         }
         pred = pred or Remapped(functools.partial(_mapped, self.path), "the prediction")
-        job = prepare(true, pred, weight, self.model_axis)
+        names = [str(self.others[0]), "the prediction", str(self.others[1])]
+        job = prepare(true, pred, weight, self.model_axis, names)
         if groups is not None and groups.shape[:1] != (job.shape[ROW],):
             raise ValueError(
                 f"{self.others[2]} must hold {job.shape[ROW]} labels, not {groups.shape}"
             )
-        names = map(str, (self.others[0], "the prediction", self.others[1]))
-        operands = tuple(
-            x._replace(name=name) for x, name in zip(job.operands, names, strict=False)
-        )
         models = tuple(range(job.shape[MODEL])) if job.layout.has_models else (self.path.stem,)
         layout = job.layout._replace(has_models=True, model_names=job.layout.model_names or models)
-        return job._replace(operands=operands, layout=layout), groups
+        return job._replace(layout=layout), groups
 
     def batches(self) -> Iterator[Batch]:
         job, groups = self.whole_job()

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from .request import format_of
 
+_FEW_BATCHES = 4  # Then one column of one batch may be too large to load.
 _STREAMED_VALUES = 2**21
 # Polars loads a row group's whole column to decode any part of it.
 _LONGEST_LOADED = 2**22
@@ -88,12 +89,15 @@ class _Ipc:
     def stretches(self) -> list[tuple[int, bool]]:
         if not self._is_file:
             return [(1, True)]  # Its rows are not known until it is read.
-        with pa.memory_map(self._path) as source:
+        with pa.OSFile(self._path) as source:
+            count = self._open(source, []).num_record_batches
+        with pa.memory_map(self._path) if count < _FEW_BATCHES else pa.OSFile(self._path) as source:
             reader = self._open(source, self.schema.names[:1])
-            return [(len(reader.get_batch(x)), False) for x in range(reader.num_record_batches)]
+            return [(len(reader.get_batch(number)), False) for number in range(count)]
 
     def read(self, stretches: range, rows: range, columns: list[str]) -> Any:
-        with pa.memory_map(self._path) as source:
+        # A map's pages count as the process's memory, but the system can take them back.
+        with (pa.memory_map if len(rows) > _LONGEST_LOADED else pa.OSFile)(self._path) as source:
             reader = self._open(source, columns)
             return _checked([reader.get_batch(each) for each in stretches], columns)
 

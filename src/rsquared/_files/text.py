@@ -4,7 +4,8 @@ import contextlib
 import io
 import itertools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from .request import Batch, Request
 _MOST_LINES_ABOVE, _MOST_HEADERS_TRIED, _ROWS_CHECKED = 1000, 20, 5
 _BYTES_SNIFFED = 1000
 _LONGEST_LINE = 2**24
-_BLOCK_BYTES, _FEWEST_BLOCK_ROWS = 2**21, 64
+_BLOCK_BYTES, _FEWEST_BLOCK_ROWS = 2**21, 256
 
 
 class Dialect(NamedTuple):
@@ -86,7 +87,7 @@ def _headers(path: Path, request: Request) -> Iterator[tuple[Dialect, list[str]]
         lines, ahead = itertools.tee(lines)
         below = list(itertools.islice(filter(str.strip, ahead), 3 + _BYTES_SNIFFED // len(line)))
         longest = max(map(len, [line, *below]))
-        block = max(_BLOCK_BYTES, min(_FEWEST_BLOCK_ROWS * longest, 4 * _LONGEST_LINE))
+        block = max(_BLOCK_BYTES, min(_FEWEST_BLOCK_ROWS * longest, 2 * _LONGEST_LINE))
         # DuckDB does not try the space.
         for separator in request.separator or _sniffed_separator([line, *below]) + " ":
             names = _fields(line, separator)
@@ -135,27 +136,34 @@ class TextFile(NamedTuple):
         # One more column tells a blank row from one whose scores are all missing.
         taken = set(wanted)
         witness = [name for name in self.dialect.names if name not in taken][:1]
-        for table, position in _tables(self.path, self.request, self.dialect, wanted + witness):
+        tables = _tables(self.path, self.request, self.dialect, wanted + witness)
+        for table, position in _one_ahead(tables):
             rows: Any = range(count + 1, count + 1 + len(table))
             count += len(table)
             if (blank := _blank_rows(table)) is not None:
                 table, rows = table.filter(~blank), np.asarray(rows)[~blank]
-            arrays = cells.numbers(table.columns[: len(numeric)], numeric, rows)
+            arrays = cells.numbers(pa.concat_arrays(table.columns[: len(numeric)]), numeric, rows)
             shared, models = arrays[: len(roles.numeric)], arrays[len(roles.numeric) :]
+            pred = stack(models, roles.models, "", axis=1) if isinstance(models, list) else models.T
             groups = None if roles.group is None else cells.labels(table.column(len(numeric)))
-            yield Batch(
-                roles.job(shared, stack(models, roles.models, "the predictions", axis=1), rows),
-                groups,
-                position - done,
-            )
+            yield Batch(roles.job(shared, pred, rows), groups, position - done)
             done = position
+
+
+def _one_ahead(items: Generator[Any, None, None]) -> Iterator[Any]:
+    """Split the next block into cells while this one's are turned into numbers."""
+    with contextlib.closing(items), ThreadPoolExecutor(1, "rsquared") as reader:
+        upcoming = reader.submit(next, items, None)
+        while (item := upcoming.result()) is not None:
+            upcoming = reader.submit(next, items, None)
+            yield item
 
 
 def _blank_rows(table: Any) -> Any:
     """A mask of the rows that are only separators, as spreadsheets save empty ones; or None."""
     blank = None
     for column in table.itercolumns():
-        is_empty = pc.equal(pc.binary_length(column), 0).to_numpy()
+        is_empty = pc.equal(pc.binary_length(column), 0).to_numpy(zero_copy_only=False)
         blank = is_empty if blank is None else blank & is_empty
         if not blank.any():
             return None
@@ -164,7 +172,7 @@ def _blank_rows(table: Any) -> Any:
 
 def _tables(
     path: Path, request: Request, dialect: Dialect, columns: list[str]
-) -> Iterator[tuple[Any, int]]:
+) -> Generator[tuple[Any, int], None, None]:
     """The text of some columns, a block at a time, with the bytes of the file read so far."""
     misfits = []
 
@@ -198,7 +206,7 @@ def _tables(
                 ),
             )
             for batch in reader:
-                yield pa.Table.from_batches([batch]), raw.tell()
+                yield batch, raw.tell()
     except pa.ArrowInvalid as error:
         if misfits:
             row = misfits[0]

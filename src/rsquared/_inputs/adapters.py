@@ -14,7 +14,7 @@ from .._kernels.variant import BFLOAT16, is_readable
 from .arrow import from_arrow
 from .blocks import Array, Block, as_block, from_objects, in_place, ragged
 from .labels import check_order
-from .sources import Index, InMemory, OnlyColumn, Sliced, Source, Stacked, addresses_of
+from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked, addresses_of
 
 _MAX_AXES = 3
 _LIST_BLOCK = 2**14  # A list with this many numbers is converted a slice at a time.
@@ -185,7 +185,12 @@ def _from_polars_frame(frame: Any, name: str) -> Source:
     if frame.width and max(frame.n_chunks("all")) == 1:
         return from_arrow(frame, name)
     # Exported as one Arrow stream, a frame with chunked columns would be copied.
-    source = stack(frame.get_columns(), frame.columns, name, axis=1)
+    lengths = frame.to_series().chunk_lengths() if frame.width else []
+    parts = list(map(frame.slice, itertools.accumulate(lengths, initial=0), lengths))
+    if parts and len(parts) < frame.width and all(max(x.n_chunks("all")) == 1 for x in parts):
+        source: Source = Joined([from_arrow(part, name) for part in parts])
+    else:
+        source = stack(frame.get_columns(), frame.columns, name, axis=1)
     source.labels = {1: frame.columns}
     return source
 
@@ -243,6 +248,13 @@ def stack(items: Iterable[Any], keys: Any, name: str, axis: int) -> Source:
         names = dimensions[0][1][: len(stacked.shape) - 1]
         stacked.axis_names = (*names[:axis], None, *names[axis:])
     return stacked
+
+
+def by_name(arrays: Mapping[Any, Any], name: str) -> Source:
+    """A mapping's values along a new first axis, which its keys label."""
+    source = stack(arrays.values(), tuple(arrays), name, axis=0)
+    source.labels = {**source.labels, 0: tuple(arrays)}
+    return source
 
 
 def _only_column(part: Array | Source) -> Array | Source:

@@ -44,7 +44,8 @@ def resolve_non_finite(states: Array, layout: Layout, nan_policy: str, job: Job 
         model = int(np.nonzero(spoiled)[-2].min())
         if job is not None:
             refuse_bad_values(job, [model], nan_policy)
-        raise out_of_range(f"y_true and y_pred{_of_model(layout, model)} have a spread")
+        both = " and ".join(x.name for x in job.operands[:2]) if job else "y_true and y_pred"
+        raise out_of_range(f"{both}{_of_model(layout, model)} have a spread")
     if (np.isfinite(states[WORD["true_mean"]]) & ~np.isfinite(states[WORD["true_squares"]])).any():
         raise out_of_range("y_true has a spread")
     states[WORD["true_mean"] :, spoiled] = np.nan
@@ -111,7 +112,7 @@ def _label(names: tuple[Any, ...] | None, position: int) -> str:
 
 
 def _of_model(layout: Layout, model: int) -> str:
-    return f" of model {_label(layout.model_names, model)}" if layout.has_models else ""
+    return f" of {layout.noun} {_label(layout.model_names, model)}" if layout.has_models else ""
 
 
 def _first(

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .adapters import as_source, stack
+from .adapters import as_source, by_name
 from .groups import Groups
 from .labels import as_tuple, check_order
 from .sources import Part, Sliced, Source
@@ -20,6 +20,7 @@ class Layout(NamedTuple):
     model_names: tuple[Any, ...] | None = None
     output_names: tuple[Any, ...] | None = None
     groups: Groups | None = None
+    noun: str = "model"  # what messages call one item of the model axis
 
 
 ONE_NUMBER, ONE_COLUMN = Layout(), Layout(has_outputs=True)
@@ -84,18 +85,23 @@ def checked_integer(value: Any, name: str, least: int | None = None) -> int | No
     return operator.index(value)
 
 
-def prepare(y_true: Any, y_pred: Any, sample_weight: Any, model_axis: int | None) -> Job:
-    true = as_source(y_true, "y_true")
+def prepare(
+    y_true: Any,
+    y_pred: Any,
+    sample_weight: Any,
+    model_axis: int | None,
+    names: Sequence[str] = ("y_true", "y_pred", "sample_weight"),
+) -> Job:
+    """`names` are what messages about values call the three arguments."""
+    true = as_source(y_true, names[0])
     if len(true.shape) not in (1, 2) or true.shape[1:] == (0,):
         raise ValueError(f"y_true must be shaped (n,) or (n, outputs), not {true.shape}")
     rows, outputs = (*true.shape, 1)[:2]
 
     if is_mapping := isinstance(y_pred, Mapping):
-        names = tuple(y_pred)
-        pred = stack(y_pred.values(), names, "y_pred", axis=0)
-        pred.labels, model_axis = {**pred.labels, 0: names}, 0
+        pred, model_axis = by_name(y_pred, names[1]), 0
     else:
-        pred, model_axis = as_source(y_pred, "y_pred"), checked_integer(model_axis, "model_axis")
+        pred, model_axis = as_source(y_pred, names[1]), checked_integer(model_axis, "model_axis")
     axes = _prediction_axes(true.shape, pred.shape, model_axis)
     if axes is None:
         raise ValueError(_explain_shapes(true.shape, pred.shape, model_axis, is_mapping))
@@ -104,17 +110,17 @@ def prepare(y_true: Any, y_pred: Any, sample_weight: Any, model_axis: int | None
         raise ValueError(f"y_pred of shape {pred.shape} holds no models along axis {model_axis}")
 
     operands = [
-        Operand("y_true", true, (ROW, OUTPUT)[: len(true.shape)]),
-        Operand("y_pred", pred, axes),
+        Operand(names[0], true, (ROW, OUTPUT)[: len(true.shape)]),
+        Operand(names[1], pred, axes),
     ]
     if sample_weight is not None:
-        weight = as_source(sample_weight, "sample_weight")
+        weight = as_source(sample_weight, names[2])
         if weight.shape not in ((rows,), (rows, outputs)):
             like_target = f" or {true.shape}, like y_true" if outputs > 1 else ""
             raise ValueError(
                 f"sample_weight must be shaped {(rows,)}{like_target}, not {weight.shape}"
             )
-        operands.append(Operand("sample_weight", weight, (ROW, OUTPUT)[: len(weight.shape)]))
+        operands.append(Operand(names[2], weight, (ROW, OUTPUT)[: len(weight.shape)]))
 
     has_outputs = len(true.shape) == 2 and OUTPUT in axes
     layout = Layout(MODEL in axes, has_outputs)

@@ -84,7 +84,7 @@ class Sliced(Source):
 
 
 class Joined(Source):
-    """Sources that are each one block, end to end along the first axis: Arrow's chunks."""
+    """Sources end to end along the first axis: Arrow's chunks."""
 
     def __init__(self, parts: Sequence[Source]) -> None:
         self._parts = [part for part in parts if part.shape[0]]
@@ -92,13 +92,23 @@ class Joined(Source):
         like = parts[0] if parts else InMemory(Block(np.empty(0)))
         self.shape, self.strides = (self._starts[-1], *like.shape[1:]), like.strides
         self.chunks = next((part.chunks for part in parts if part.chunks), None)
+        self.piecewise = any(part.piecewise for part in parts)
+
+    def _locate(self, index: Index) -> tuple[Source, Index, int]:
+        number = bisect.bisect_right(self._starts, index[0].start) - 1
+        origin = self._starts[number]
+        return self._parts[number], (within(index[0], origin), *index[1:]), origin
 
     def split(self, index: Index) -> list[Index] | None:
-        return cut(index, 0, self._starts)
+        if pieces := cut(index, 0, self._starts):
+            return pieces
+        part, inner, origin = self._locate(index)
+        pieces = part.split(inner)
+        return pieces and [(within(piece[0], -origin), *piece[1:]) for piece in pieces]
 
     def read(self, index: Index) -> Block:
-        part = bisect.bisect_right(self._starts, index[0].start) - 1
-        return self._parts[part].read((within(index[0], self._starts[part]), *index[1:]))
+        part, inner, _ = self._locate(index)
+        return part.read(inner)
 
 
 class Stacked(Source):

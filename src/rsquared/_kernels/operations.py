@@ -58,7 +58,7 @@ def from_state(state: State) -> State:
 
 
 @operation(types.float64)
-def weight(held: InRegisters) -> Value:
+def weight(held: InRegisters) -> Any:
     return held.settled()["weight"].high
 
 

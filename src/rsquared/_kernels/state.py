@@ -21,7 +21,7 @@ import functools
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from .simd import Value, Variable, any_lane, constant, maximum, when, where
 
@@ -44,10 +44,13 @@ def word_count(full: bool) -> int:
 
 
 class Wide(NamedTuple):
-    """The number `high + low`. A `low` of None is zero, at no cost."""
+    """The number `high + low`. A `low` of None is zero, at no cost.
 
-    high: Value
-    low: Value | None = None
+    The words are traced `Value`s, or else NumPy arrays.
+    """
+
+    high: Any
+    low: Any = None
 
     def plus(self, other: Wide) -> Wide:
         """The sum to twice the precision of float64, by Knuth's error-free addition."""
@@ -60,7 +63,7 @@ class Wide(NamedTuple):
         high = rough + lost
         return Wide(high, lost - (high - rough))
 
-    def minus(self, other: Wide) -> Value:
+    def minus(self, other: Wide) -> Any:
         """The difference, rounded to float64. The high words cancel exactly when close."""
         difference = self.high - other.high
         if self.low is not None:
@@ -110,7 +113,8 @@ def empty_state(full: bool, lanes: int = 0) -> State:
 
 
 def is_finite(state: State) -> Value:
-    return functools.reduce(Value.__and__, (abs(each.high) < math.inf for each in state.values()))
+    tests: list[Value] = [abs(each.high) < math.inf for each in state.values()]
+    return functools.reduce(Value.__and__, tests)
 
 
 def keep_nonzero(squares: Value, is_nonzero: Value) -> Value:

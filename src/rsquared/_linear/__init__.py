@@ -1,0 +1,1 @@
+"""Linear models, scored and fitted from the cross-moments of one pass."""

@@ -1,0 +1,119 @@
+"""`LinearAccumulator`: all linear models of one target, from one pass."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from .._api import storage
+from .._api.mergeable import Mergeable
+from .._api.options import checked_flag
+from .._api.scores import Scores
+from .design import Design
+from .factors import triangle
+from .fit import LinearFit, fit
+from .given import scores_of
+from .moments import Moments, merged, moments_of
+from .subsets import SubsetScores
+
+
+class LinearAccumulator(Mergeable):
+    """The cross-moments of some features and a target, over all the batches given so far.
+
+    Its size does not grow with the rows. Threads may share one, and an `update` or a `merge`
+    that fails or is interrupted leaves it as it was.
+
+    Args:
+        fit_intercept: Whether `fit` and `score_subsets` include an intercept.
+        nan_policy: "raise", or "omit" to drop each row that has a missing value.
+    """
+
+    def __init__(
+        self, fit_intercept: bool = True, nan_policy: Literal["raise", "omit"] = "raise"
+    ) -> None:
+        super().__init__()
+        if nan_policy not in ("raise", "omit"):
+            raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}")
+        self._fit_intercept, self._nan_policy = (
+            checked_flag(fit_intercept, "fit_intercept"),
+            nan_policy,
+        )
+        self._moments: Moments | None = None
+
+    @property
+    def fit_intercept(self) -> bool:
+        return self._fit_intercept
+
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> None:  # noqa: N803
+        """Add rows. `X` is shaped `(n, features)`, or maps names to columns; `y` is `(n,)`."""
+        self._absorb(moments_of(X, y, sample_weight, omit=self._nan_policy == "omit"))
+
+    def merge(self, other: Self) -> Self:
+        """Add the rows of `other`, which is left as it is, and return this accumulator."""
+        self._check_mergeable(other, "nan_policy", "fit_intercept")
+        self._absorb(other._moments)
+        return self
+
+    def _absorb(self, moments: Moments | None) -> None:
+        with self._lock:
+            self._moments = merged(self._moments, moments)
+
+    def _held(self) -> Moments:
+        if self._moments is None:
+            raise ValueError("the accumulator has no features yet; call update first")
+        return self._moments
+
+    def score(self, coef: Any, intercept: Any = 0.0) -> Scores:
+        """The scores of the predictions `X @ coef + intercept` on the rows so far, but for the MAE.
+
+        Args:
+            coef: Shaped `(features,)` or `(models, features)`, or a mapping from models' names.
+            intercept: One number, or one for each model.
+        """
+        return scores_of(self._held(), coef, intercept)
+
+    def fit(self, columns: Iterable[Any] | None = None) -> LinearFit:
+        """Least squares on all features, or on those given by name, by position or by a mask.
+
+        Raises:
+            ValueError: A feature is constant, or collinear with others.
+        """
+        design = Design(self._held(), self._fit_intercept)
+        if columns is None:
+            return fit(design, np.arange(len(design.names)))
+        if (mask := design.mask(columns, axes=1)) is not None:
+            return fit(design, np.flatnonzero(mask))
+        return fit(design, design.positions([columns] if isinstance(columns, str) else columns))
+
+    def score_subsets(self, subsets: Any) -> SubsetScores:
+        """Fit many subsets: bools shaped `(subsets, features)`, or a list of columns for each."""
+        design = Design(self._held(), self._fit_intercept)
+        return SubsetScores(design, design.selection(subsets))
+
+    def _contents(self) -> storage.Contents:
+        moments = self._moments
+        factor = np.empty((0, 0)) if moments is None else triangle(moments.factor)
+        linear = storage.Linear(self._fit_intercept, factor)
+        return storage.Contents(None, self._nan_policy, moments and moments.tally, linear)
+
+    @classmethod
+    def _from_contents(cls, contents: storage.Contents) -> Self:
+        _, nan_policy, tally, linear = contents
+        if linear is None:
+            raise ValueError("these bytes hold an Accumulator, not a LinearAccumulator")
+        accumulator = cls(linear.fit_intercept, "omit" if nan_policy == "omit" else "raise")
+        accumulator._moments = tally and Moments(tally, linear.factor)
+        return accumulator
+
+    def __repr__(self) -> str:
+        moments = self._moments
+        holding = (
+            "no rows"
+            if moments is None
+            else f"{moments.common('count'):,.0f} rows of {moments.features} feature(s)"
+        )
+        return f"<LinearAccumulator with {holding}, fit_intercept={self._fit_intercept}>"
+
+
+# Stored pickles name the class, so it goes by the one path that will never move.
+LinearAccumulator.__module__ = "rsquared"

@@ -1,0 +1,142 @@
+"""Least squares on the moments: which columns, and how much of the target they leave."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._api.display import listed
+from .._api.metrics import Metrics
+from .._engine import tasks
+from .._inputs.adapters import as_source
+from .._inputs.blocks import Array
+from .._inputs.labels import check_order
+from .._kernels.state import WORD, word_count
+from .._kernels.subsets import SubsetPlan, Subsets
+from .factors import lengths, triangle
+from .moments import Moments
+
+_EPSILON = 2.0**-53
+# A value may have been rounded a few times before we got it, and the factorisations add more.
+_ROUNDINGS_OF_A_VALUE, _ROUNDINGS_OF_A_DEVIATION = 4, 512
+_UNIT_WORK = 2**18
+
+
+class Selection(NamedTuple):
+    """Subsets of the features, end to end, each in rising order."""
+
+    columns: Array
+    starts: Array
+
+
+class Design:
+    """The moments about the means, or about zero if there is no intercept."""
+
+    def __init__(self, moments: Moments, has_intercept: bool) -> None:
+        self.moments, self.has_intercept = moments, has_intercept
+        self.names = moments.names or tuple(range(moments.features))
+        self.factor, self.means = moments.about_means()
+        distance = np.sqrt(moments.common("weight")) * self.means.sum(
+            axis=0, dtype=self.factor.dtype
+        )
+        if not has_intercept:
+            self.factor = triangle(np.vstack([self.factor, distance]))
+        # Scaled by powers of two, so that no square in the kernel overflows or underflows.
+        self.scales = np.ldexp(1.0, np.frexp(abs(self.factor).max(axis=0))[1])
+        self._scaled = np.ascontiguousarray(self.factor / self.scales, np.float64)
+        offsets = _ROUNDINGS_OF_A_VALUE * abs(distance).astype(np.float64) / self.scales
+        self.noise = _EPSILON * (_ROUNDINGS_OF_A_DEVIATION * lengths(self._scaled.T) + offsets)
+
+    def positions(self, columns: Iterable[Any]) -> Array:
+        """Of columns given by name, or else by position."""
+        number = {at: at for at in range(len(self.names))} | {
+            x: at for at, x in enumerate(self.names)
+        }
+        items = list(columns)
+        if any(issubclass(kind, bool | np.bool_) for kind in set(map(type, items))):
+            raise TypeError(f"a mask of features must be {len(self.names)} bools, and nothing else")
+        if len(set(self.names)) < len(self.names) and set(items) & set(self.names):
+            raise ValueError("some features have the same name, so choose them by a mask of bools")
+        try:
+            return np.fromiter(map(number.__getitem__, items), np.int64, len(items))
+        except KeyError as error:
+            raise ValueError(
+                f"there is no feature {error}; they are {listed(self.names)}"
+            ) from None
+
+    def mask(self, given: Any, axes: int) -> Array | None:
+        """What was given as an array of bools, if that is what it is."""
+        corner = given
+        while isinstance(corner, list | tuple) and corner:
+            corner = corner[0]
+        if not (isinstance(corner, bool) or hasattr(corner, "shape")):
+            return None
+        if (array := np.asarray(corner)).dtype != bool:
+            return None
+        array = array if corner is given else np.asarray(given)
+        if array.dtype != bool or array.ndim != axes or array.shape[-1] != len(self.names):
+            wanted = f"(subsets, {len(self.names)})" if axes == 2 else f"({len(self.names)},)"
+            raise ValueError(f"a mask of features must be bools shaped {wanted}, not {array.shape}")
+        if corner is given:
+            labels = as_source(given, "the mask").labels.get(axes - 1)
+            check_order("labels", [("the features", self.moments.names), ("the mask", labels)])
+        return array
+
+    def selection(self, subsets: Any) -> Selection:
+        if (mask := self.mask(subsets, axes=2)) is not None:
+            columns, sizes = np.flatnonzero(mask) % mask.shape[1], np.count_nonzero(mask, axis=1)
+            return Selection(columns, np.concatenate([[0], np.cumsum(sizes)]))
+        subsets = list(np.asarray(subsets) if hasattr(subsets, "shape") else subsets)
+        if any(issubclass(x, str) or not hasattr(x, "__len__") for x in set(map(type, subsets))):
+            raise TypeError(
+                "subsets must be a matrix of bools, or a list of columns for each subset"
+            )
+        sizes = np.fromiter(map(len, subsets), np.int64, len(subsets))
+        owners = np.repeat(np.arange(len(sizes)) * len(self.names), sizes)
+        keys = np.sort(
+            owners + self.positions(itertools.chain.from_iterable(subsets)), kind="stable"
+        )
+        if (repeats := keys[1:][np.diff(keys) == 0]).size:
+            subset, column = divmod(int(repeats[0]), len(self.names))
+            raise ValueError(
+                f"subset {subset} has feature {self.names[column]!r} twice. If this is a mask of "
+                "zeros and ones, convert it to bools"
+            )
+        return Selection(keys - owners, np.concatenate([[0], np.cumsum(sizes)]))
+
+    def solve(self, selection: Selection, kept: Array | None = None) -> tuple[Array, Array]:
+        """Each subset's SSE and rank. `kept` gets a 1 for each column that adds to the rank."""
+        count, longest = len(selection.starts) - 1, int(np.diff(selection.starts).max(initial=0))
+        sse, ranks = np.empty((2, count))
+        at_once = max(1, _UNIT_WORK // (len(self.factor) * (longest + 1) ** 2))
+        plan = SubsetPlan(
+            self._scaled,
+            len(self.factor),
+            self.noise,
+            *selection,
+            count,
+            longest,
+            at_once,
+            sse,
+            ranks,
+            0 if kept is None else kept,
+        )
+        if tasks.run(Subsets(), -(-count // at_once), plan):
+            raise MemoryError("no memory for a kernel's working space")
+        return (np.sqrt(sse) * self.scales[-1]) ** 2, ranks
+
+    def metrics(self, sse: Array, ranks: Array, *, warn: bool = True) -> Metrics:
+        """The metrics of fits with these sums of squared errors."""
+        states = np.repeat(
+            self.moments.tally.states[: word_count(full=False), :1, 0], len(sse), axis=1
+        )
+        total = self.total()
+        # A fit explains nothing without features, and never less than that.
+        states[WORD["squared_error"]] = np.where(ranks > 0, np.minimum(sse, total), total)
+        return Metrics(states, warn=warn)
+
+    def total(self) -> float:
+        """The sum of squares to be explained."""
+        metrics = Metrics(self.moments.tally.states[:, 0, 0])
+        return float(metrics.sst() if self.has_intercept else metrics.squares_about(0))

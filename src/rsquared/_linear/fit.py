@@ -1,0 +1,161 @@
+"""`LinearFit`: one least-squares fit, with its tests."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._api import display
+from .._api.scores import FTest
+from .._inputs.blocks import Array
+from .._kernels.state import Wide
+from .design import Design, Selection
+from .factors import lengths, solved, triangle
+from .given import exact_dot
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearFit:
+    """A least-squares fit. `coef`, `stderr`, `t` and `p_values` follow the order of `features`.
+
+    Attributes:
+        intercept: 0.0 if none was fitted. Its three statistics are then NaN.
+        p_values: Two-sided, from Student's t with n - k - 1 degrees of freedom.
+        r2, adjusted_r2, f_test: Without an intercept they are uncentred, as in R.
+        residual_std: The root of the residual mean square.
+        anova: Columns for any data frame, with rows for the regression, the residual and the total.
+    """
+
+    features: list[Any]
+    n: int
+    coef: Array
+    stderr: Array
+    t: Array
+    p_values: Array
+    has_intercept: bool
+    intercept: float
+    intercept_stderr: float
+    intercept_t: float
+    intercept_p_value: float
+    r2: float
+    adjusted_r2: float
+    residual_std: float
+    f_test: FTest
+    anova: dict[str, list[Any]]
+
+    def _tables(self) -> list[display.Table]:
+        terms: dict[str, list[Any]] = {
+            "term": ["(intercept)", *self.features],
+            "coef": [self.intercept, *self.coef],
+            "stderr": [self.intercept_stderr, *self.stderr],
+            "t": [self.intercept_t, *self.t],
+            "pvalue": [self.intercept_p_value, *self.p_values],
+        }
+        terms = {name: values[not self.has_intercept :] for name, values in terms.items()}
+        kind = "R²" if self.has_intercept else "uncentred R²"
+        title = f"Least squares on {display.count(self.n, 'row')}: {kind} {self.r2:.6f}"
+        title += f", adjusted {self.adjusted_r2:.6f}"
+        anova = display.tabulate("Analysis of variance", self.anova)
+        return [display.tabulate(title, terms, top=None), anova._replace(footer=self._remark())]
+
+    def _remark(self) -> str:
+        for most, verdict in ((3, "is likely"), (4, "is a risk")):
+            if self.n <= most * len(self.features):
+                return (
+                    f"With no more than {most} rows for each predictor, overfitting {verdict}. "
+                    "Check the fit on other rows."
+                )
+        return ""
+
+    def summary(self) -> str:
+        """The coefficients and the analysis of variance, as `print` shows them."""
+        return "\n\n".join(map(display.as_text, self._tables()))
+
+    __repr__ = summary
+
+    def _repr_html_(self) -> str:
+        return "".join(map(display.as_html, self._tables()))
+
+
+def fit(design: Design, columns: Array) -> LinearFit:
+    from scipy.special import stdtr
+
+    _check_rank(design, np.sort(columns))
+    k, means = len(columns), design.means
+    factor = triangle(design.factor[:, [*columns, -1]])
+    inverse = solved(factor[:k, :k].astype(np.float64), np.eye(k))
+    solution = solved(factor[:k, :k], factor[:k, k])
+    coef, ranks = solution.astype(np.float64), np.array([float(k)])
+
+    with design.metrics(lengths(factor[k:, k:]) ** 2, ranks) as metrics:
+        sst, total_freedom, freedom = map(_number, metrics.regression(ranks, design.has_intercept))
+        sse = _number(metrics.sse())
+        deviation = np.sqrt(sse) / np.sqrt(freedom)
+        intercept, spread = 0.0, np.nan
+        if design.has_intercept:
+            rough = Wide(*means[:, -1]).minus(exact_dot(coef[None], means[:, columns]))
+            intercept = _number(rough - (solution - coef) @ means[0, columns])
+            of_mean = design.moments.common("weight") ** -0.5
+            spread = _number(lengths(np.append(means[0, columns] @ inverse, of_mean)))
+        stderr = deviation * np.append(lengths(inverse), spread)
+        t = np.append(coef, intercept) / stderr
+        p_values = 2 * stdtr(freedom, -abs(t))
+        f_test = FTest(*map(_number, metrics.f_test(ranks, design.has_intercept)))
+        explained = _number(lengths(factor[:k, k]) ** 2)
+        return LinearFit(
+            features=[design.names[each] for each in columns],
+            n=int(metrics.n()),
+            coef=coef,
+            stderr=stderr[:k],
+            t=t[:k],
+            p_values=p_values[:k],
+            has_intercept=design.has_intercept,
+            intercept=intercept,
+            intercept_stderr=float(stderr[k]),
+            intercept_t=float(t[k]),
+            intercept_p_value=float(p_values[k]),
+            r2=_number(metrics.r2(sst)),
+            adjusted_r2=_number(metrics.adjusted_r2(ranks, design.has_intercept)),
+            residual_std=float(deviation),
+            f_test=f_test,
+            anova={
+                "source": ["regression", "residual", "total"],
+                "df": [k, int(total_freedom) - k, int(total_freedom)],
+                "sum_of_squares": [explained, sse, sst],
+                "mean_square": [_number(explained / ranks), float(deviation**2), None],
+                "f": [f_test.statistic, None, None],
+                "pvalue": [f_test.pvalue, None, None],
+            },
+        )
+
+
+def _number(value: Any) -> float:
+    return float(np.asarray(value).item())
+
+
+def _check_rank(design: Design, columns: Array) -> None:
+    rows, needed = int(design.moments.common("count")), len(columns) + design.has_intercept
+    if rows < max(needed, 1):
+        raise ValueError(f"a fit of {needed} coefficients needs as many rows, but there are {rows}")
+    kept = np.zeros(len(columns))
+    design.solve(Selection(columns, np.array([0, len(columns)])), kept)
+    faults = [
+        _fault(design, each, columns[(kept > 0) & (columns < each)])
+        for each in columns[kept == 0][: display.MAX_ROWS]
+    ]
+    if faults:
+        more = len(columns) - int(kept.sum()) - len(faults)
+        others = f"; and so are {more:,} more" if more else ""
+        raise ValueError(f"{'; '.join(faults)}{others}. Leave them out with columns=")
+
+
+def _fault(design: Design, column: int, before: Array) -> str:
+    """Name the features that give this one, to within rounding."""
+    factor = triangle(design.factor[:, [*before, column]])
+    sizes = lengths(factor.T)
+    parts = abs(solved(factor[:-1, :-1], factor[:-1, -1])) * sizes[:-1]
+    name = f"feature {design.names[column]!r}"
+    if sizes[-1] <= design.noise[column] * design.scales[column]:
+        return f"{name} is {'constant' if design.has_intercept else 'all zeros'}"
+    partners = [design.names[each] for each in before[parts > 1e-8 * parts.max(initial=0)]]
+    return f"{name} is collinear with {display.listed(partners)}"
