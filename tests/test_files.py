@@ -188,13 +188,14 @@ def test_text_as_people_save_it(tmp_path, content):
         (CLEAN.replace(",", ":"), "separator=", {"separator": ":"}),
         (CLEAN.encode("utf-16"), "encoding=", {"encoding": "utf-16"}),
         (CLEAN.replace("x", "é").encode("cp1252"), "encoding=", {"encoding": "cp1252"}),
+        (CLEAN + "Total,10,11\n", "row 5 is a total", None),
         ("y,a,a\n1,2,3\n", "more than one column is named 'a'", None),
         ("y,y,a\n1,2,3\n", "could mean any", None),
         ("y,name\n1,x\n", "no column of numbers", None),
         ("y,a\n", "no rows", None),
         ("\n\n", "empty", None),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_text_that_is_refused(tmp_path, content, message, cure):
     path = tmp_path / "a.csv"

@@ -3,7 +3,11 @@
 import contextlib
 import io
 import itertools
+import math
+import re
 import tempfile
+import threading
+import weakref
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +25,7 @@ from .columns import SAMPLE_ROWS, Roles, assign_roles, matching
 from .request import Batch, Request
 
 _MOST_LINES_ABOVE, _MOST_HEADERS_TRIED, _ROWS_CHECKED = 1000, 20, 5
+_RELEASE_SECONDS = 2
 _BYTES_SNIFFED = 1000
 _LONGEST_LINE = 2**24
 _BLOCK_BYTES, _FEWEST_BLOCK_ROWS = 2**21, 256
@@ -134,7 +139,7 @@ class TextFile(NamedTuple):
         numeric = [*roles.numeric, *roles.models]
         wanted = numeric if roles.group is None else [*numeric, roles.group]
         # One more column tells a blank row from one whose scores are all missing.
-        taken = set(wanted)
+        taken, total, last = set(wanted), 0.0, None
         witness = [name for name in self.dialect.names if name not in taken][:1]
         tables = _tables(self.path, self.request, self.dialect, wanted + witness)
         for table, position in _one_ahead(tables):
@@ -148,6 +153,22 @@ class TextFile(NamedTuple):
             groups = None if roles.group is None else cells.labels(table.column(len(numeric)))
             yield Batch(roles.job(shared, pred, rows), groups, position - done)
             done = position
+            if len(table):
+                total += np.nansum(shared[0], dtype=float)
+                last = (
+                    rows[-1],
+                    float(shared[0][-1]),
+                    table.slice(len(table) - 1).columns[len(numeric) :],
+                )
+        if last is not None:
+            _refuse_a_total(*last, total)
+
+
+def _refuse_a_total(row: int, value: float, texts: list[Any], total: float) -> None:
+    """Scored as data, a spreadsheet's sum would swamp the rows above it."""
+    is_named = any(re.search(r"(?i)\b(totals?|sum)\b", each[0].as_py()) for each in texts)
+    if is_named and row > 2 and math.isclose(value, total - value, rel_tol=1e-3):
+        raise ValueError(f"row {row} is a total of the rows above it, and not data; delete it")
 
 
 def _one_ahead(items: Generator[Any, None, None]) -> Iterator[Any]:
@@ -170,42 +191,50 @@ def _blank_rows(table: Any) -> Any:
     return blank
 
 
-def _tables(
-    path: Path, request: Request, dialect: Dialect, columns: list[str]
-) -> Generator[tuple[Any, int], None, None]:
-    """The text of some columns, a block at a time, with the bytes of the file read so far."""
-    misfits = []
+@contextlib.contextmanager
+def _parsing(separator: str, misfits: list[Any]) -> Iterator[Any]:
+    """Options that skip blank lines, and list any other line with the wrong number of cells."""
 
     def on_misfit(row: Any) -> str:
-        if not row.text.replace(dialect.separator, "").strip():
+        if not row.text.replace(separator, "").strip():
             return "skip"
         misfits.append(row)
         return "error"
 
+    options = csv.ParseOptions(delimiter=separator, newlines_in_values=True)
+    options.invalid_row_handler, released = on_misfit, threading.Event()
+    weakref.finalize(on_misfit, released.set)
+    del on_misfit
+    try:
+        yield options
+    finally:
+        # PyArrow's own thread lets go of the handler. If Python is exiting by then, it aborts.
+        options.invalid_row_handler = lambda _: "error"
+        released.wait(_RELEASE_SECONDS)
+
+
+def _tables(
+    path: Path, request: Request, dialect: Dialect, columns: list[str]
+) -> Generator[tuple[Any, int], None, None]:
+    """The text of some columns, a block at a time, with the bytes of the file read so far."""
+    misfits: list[Any] = []
     # By position, since names may repeat.
     position = {name: str(at) for at, name in reversed(list(enumerate(dialect.names)))}
     numbered = [str(at) for at in range(len(dialect.names))]
+    reading = csv.ReadOptions(
+        skip_rows=dialect.skip_rows + 1,
+        column_names=numbered,
+        block_size=dialect.block_bytes,
+        encoding=request.encoding,
+        use_threads=False,
+    )
+    converting = csv.ConvertOptions(
+        column_types=dict.fromkeys(numbered, pa.string()),
+        include_columns=[position[name] for name in columns],
+    )
     try:
-        with _opened(path) as (content, raw):
-            reader = csv.open_csv(
-                content,
-                csv.ReadOptions(
-                    skip_rows=dialect.skip_rows + 1,
-                    column_names=numbered,
-                    block_size=dialect.block_bytes,
-                    encoding=request.encoding,
-                ),
-                csv.ParseOptions(
-                    delimiter=dialect.separator,
-                    newlines_in_values=True,
-                    invalid_row_handler=on_misfit,
-                ),
-                csv.ConvertOptions(
-                    column_types=dict.fromkeys(numbered, pa.string()),
-                    include_columns=[position[name] for name in columns],
-                ),
-            )
-            for batch in reader:
+        with _opened(path) as (content, raw), _parsing(dialect.separator, misfits) as parsing:
+            for batch in csv.open_csv(content, reading, parsing, converting):
                 yield batch, raw.tell()
     except pa.ArrowInvalid as error:
         if misfits:
