@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench regress
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/best_subset.py
@@ -15,6 +15,11 @@ lint: .venv-lint/ready
 
 bench: .venv-bench/ready
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks
+
+# Fails if HEAD is slower than BASE.
+BASE ?= HEAD~1
+regress: .venv-test/ready
+	.venv-test/bin/python -m benchmarks.regression $(BASE) HEAD
 
 # Each command has its own environment, with the extra of the same name.
 .venv-%/ready: pyproject.toml

@@ -17,7 +17,7 @@ class Timing(NamedTuple):
     ratio: float
 
 
-def _timer(call):
+def timer_of(call):
     """For a warm `call`: a function that times a short burst of it, and a first estimate."""
     estimate = timeit.timeit(call, number=1)
     number = max(1, int(_BURST_SECONDS / estimate))
@@ -34,7 +34,7 @@ def against_floor(call, forms, rounds=25, seconds=5):
     calls = (call, *forms)
     for each in calls:
         each()
-    timers, estimates = zip(*map(_timer, calls), strict=True)
+    timers, estimates = zip(*map(timer_of, calls), strict=True)
     rounds = min(rounds, max(3, int(seconds / sum(estimates))))
     times = np.array([[timer() for timer in timers] for _ in range(rounds)])
     ours, floor = times[:, 0], times[:, 1 + np.median(times[:, 1:], axis=0).argmin()]
@@ -53,11 +53,11 @@ def agrees(trial, result, tolerance):
 def against_peer(trial, forms, rounds=7, pause=0.15):
     """The same for a peer's fastest form, and whether all agree with us. None without forms."""
     trial.call()
-    (our_timer, our_estimate), results, all_agree = _timer(trial.call), [], True
+    (our_timer, our_estimate), results, all_agree = timer_of(trial.call), [], True
     for form in forms:
         # Peers that sum in float32 drift, so this catches only a peer doing another job.
         all_agree &= agrees(trial, form(), tolerance=0.1)
-        their_timer, estimate = _timer(form)
+        their_timer, estimate = timer_of(form)
         far_behind = estimate > max(0.1, 6 * our_estimate)
         times = []
         for _ in range(1 if far_behind else rounds):

@@ -43,8 +43,9 @@ def default_threads():
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Make a few thousand values take the path of billions: many tiles, threads and merges."""
-    from rsquared._engine import driver, tiles, units, vectors
+    from rsquared._engine import driver, repeats, tiles, units, vectors
 
+    monkeypatch.setattr(repeats, "_LARGEST", 0)
     monkeypatch.setattr(vectors, "TILE", 6000)
     monkeypatch.setattr(vectors, "SHARED_FROM", 64)
     monkeypatch.setattr(tiles, "TILE", 6000)

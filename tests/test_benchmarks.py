@@ -3,10 +3,12 @@
 `pytest tests/test_benchmarks.py --benchmark-enable` times the shrunk jobs.
 """
 
+import contextlib
+
 import numpy as np
 import pytest
 
-from benchmarks import history, read
+from benchmarks import history, read, regression, serial, sweep
 from benchmarks.compare import agrees
 from benchmarks.jobs import JOBS
 from benchmarks.jobs.common import HEAVY_PEERS
@@ -29,11 +31,40 @@ def test_job(benchmark, name):
         trial.close()
 
 
-def test_asv_suite():
-    suite, name = history.Jobs(), "100 rows, float64"
+def test_the_asv_suite(monkeypatch):
+    monkeypatch.setattr(history, "SCALE", SCALE)
+    suite, name = history.Jobs(), "10^6 rows, float64"
     suite.setup(name)
     suite.time_job(name)
-    assert suite.call() == JOBS[name].build(1).call()
+    suite.peakmem_job(name)
+    assert suite.track_over_floor(name) > 0
+    suite.teardown(name)
+    exec(history.Import().timeraw_import())
+    for interface in history.FirstCall.params[0]:
+        statement, setup = history.FirstCall().timeraw_first_call(interface, "warm")
+        exec(f"{setup}\n{statement}\nfolder.cleanup()", {})
+
+
+@pytest.mark.parametrize("interface", sweep.INTERFACES)
+def test_the_sweep(monkeypatch, rng, interface):
+    monkeypatch.setattr(sweep, "size", lambda rng, least, most: min(most, least + 2))
+    _, trial = sweep.draw(rng, interface)
+    if interface == "r2_score":
+        np.testing.assert_allclose(trial.peers["NumPy"]()[0](), trial.call(), rtol=1e-4)
+    assert sweep.measure(trial, HEAVY_PEERS)[0] > 0
+
+
+def test_a_regression_must_show_in_every_attempt(monkeypatch):
+    old = {"steady": 1, "slower": 1, "noisy": 1, "new": None, "lost": 1}
+    new = {"steady": 1.1, "slower": 1.5, "noisy": 2, "new": 1, "lost": None}
+    workers = iter([old, new, *[old, new | {"noisy": 1}] * 2])
+    monkeypatch.setattr(regression, "worker", lambda *_: contextlib.nullcontext(next(workers).get))
+    assert regression.slower_jobs("ab", old, 1) == {"slower": 1.5, "lost": np.inf}
+
+
+def test_the_serial_share():
+    share, speed_up = serial.shares(JOBS["10^6 rows, float64"].build(1).call)
+    assert 0 < share < 1 < speed_up <= 1 / share
 
 
 def test_the_bare_read_reads_everything():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import rsquared as rs
 from rsquared._cli.main import main
 
 ROOT = Path(__file__).parent.parent
@@ -38,6 +39,18 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
         assert main(arguments) == 0
         out, err = capsys.readouterr()
         assert doctest.OutputChecker().check_output(expected, err + out, doctest.ELLIPSIS), out
+
+
+def test_the_api_page_lists_every_name():
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in rs.__all__ if f"`{name}" not in page] == []
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            text = (page.parent / target if target else page).read_text("utf-8")
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.lower(), (page, anchor)
 
 
 def test_the_demo_has_two_winners(capsys):

@@ -5,7 +5,7 @@ import functools
 import numba
 import numpy as np
 
-from rsquared import jit
+import rsquared as rs
 
 from .common import Job, Trial, noise, scaled
 
@@ -40,7 +40,7 @@ def r2(rows, dtype):
         length, repeats = scaled(rows, scale), max(2, scaled(10**6, scale) // rows)
         arguments = noise((length,), dtype, 1), noise((2, length), dtype, 2), repeats
         return Trial(
-            functools.partial(in_a_loop(jit.r2), *arguments),
+            functools.partial(in_a_loop(rs.jit.r2), *arguments),
             peers={"two passes": lambda: [functools.partial(in_a_loop(two_passes), *arguments)]},
             repeats=repeats,
             tolerance=1e-5,
@@ -63,17 +63,17 @@ def welford(y, p):
 
 @numba.njit
 def pushed_r2(y, p):
-    state = jit.empty()
+    state = rs.jit.empty()
     for row in range(len(y)):
-        state = jit.push(state, y[row], p[row])
-    return jit.r2_of(state)
+        state = rs.jit.push(state, y[row], p[row])
+    return rs.jit.r2_of(state)
 
 
 @numba.njit
 def pushed_state(y, p):
-    state = jit.empty()
+    state = rs.jit.empty()
     for row in range(len(y)):
-        state = jit.push(state, y[row], p[row])
+        state = rs.jit.push(state, y[row], p[row])
     return state
 
 
@@ -97,7 +97,7 @@ def push(function):
         return Trial(
             functools.partial(function, y, p),
             peers={"Welford": lambda: [lambda: welford(y, p)], "river": lambda: river(y, p)},
-            answer=lambda result: result if function is pushed_r2 else jit.r2_of(result),
+            answer=lambda result: result if function is pushed_r2 else rs.jit.r2_of(result),
             repeats=len(y),
         )
 

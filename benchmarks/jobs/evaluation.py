@@ -44,15 +44,16 @@ LABELS = {
 }
 
 
-def groups(count, kind):
+def groups(count, kind, rows=ROWS):
     def build(scale):
-        y, p = noise((2, scaled(ROWS, scale)), np.float64, 1)
+        y, p = noise((2, scaled(rows, scale)), np.float64, 1)
         codes = np.random.default_rng(0).integers(0, scaled(count, scale), len(y))
         labels = LABELS[kind](codes)
         frame = pl.DataFrame({"y": y, "p": p, "g": labels})
         peers = {"Polars": polars_by_group, "DuckDB": duckdb_by_group}
         return Trial(
             functools.partial(rs.score, y, p, groups=labels),
+            [y, p, codes],
             peers={name: functools.partial(peer, frame) for name, peer in peers.items()},
         )
 
@@ -77,13 +78,14 @@ def numbagg_rolling(y, p, window):
     return [call]
 
 
-def rolling(window):
+def rolling(window, rows=ROWS):
     def build(scale):
-        y, p = noise((2, scaled(ROWS, scale)), np.float64, 1)
+        y, p = noise((2, scaled(rows, scale)), np.float64, 1)
         length = scaled(window, scale)
         peers = {"Polars": polars_rolling, "numbagg": numbagg_rolling}
         return Trial(
             functools.partial(rs.rolling_r2, y, p, length),
+            [y, p],
             peers={name: functools.partial(peer, y, p, length) for name, peer in peers.items()},
         )
 

@@ -34,12 +34,13 @@ def given_models(scale):
 
     return Trial(
         lambda: accumulated(x, y).score(models),
+        [x, y],
         peers={"blocked NumPy": lambda: [lambda rows=rows: blocked(rows) for rows in (128, 512)]},
     )
 
 
-def one_fit(scale):
-    x, y, _ = problem(max(200, scaled(200_000, scale)), 50)
+def one_fit(scale, rows=200_000, features=50):
+    x, y, _ = problem(max(200, scaled(rows, scale)), features)
 
     def statsmodels():
         from statsmodels.api import OLS, add_constant
@@ -49,6 +50,7 @@ def one_fit(scale):
 
     return Trial(
         lambda: accumulated(x, y).fit(),
+        [x, y],
         peers={"statsmodels": statsmodels},
         answer=lambda fit: fit.t,
     )

@@ -11,7 +11,7 @@ from .._inputs.job import ONE_COLUMN, ONE_NUMBER, Layout, checked_integer
 from .._kernels.state import word_count
 from . import storage
 from .functions import NanPolicy
-from .inputs import inputs_of
+from .inputs import planned
 from .mergeable import Mergeable
 from .scores import Scores
 from .tally import Tally, collapsed, stacked
@@ -59,8 +59,9 @@ class Accumulator(Mergeable):
                             layout = self._layout_after(states, layout)
                         self._tallies = (_new_tally(Tally, (states, layout)),)
                         return
-        inputs = inputs_of(y_true, y_pred, sample_weight, self._model_axis, groups)
-        self._absorb(inputs.tally(groups, self._nan_policy, full=True))
+        options = self._model_axis, groups, self._nan_policy
+        *_, tally = planned(y_true, y_pred, sample_weight, *options, full=True)
+        self._absorb(tally())
 
     def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which is left as it is, and return this accumulator."""

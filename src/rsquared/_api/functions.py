@@ -1,16 +1,17 @@
 """Score data that is all at hand."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Required, TypedDict, Unpack, overload
 
 import numpy as np
 
 from .._engine.vectors import add_vectors
 from .._inputs.blocks import Array
 from .._inputs.faults import NAN_POLICIES, checked_nan_policy
+from .._inputs.job import Layout
 from .._kernels.formulas import adjusted_r2, r2
 from .._kernels.state import SMALLEST_TRUSTED, WORD, word_count
-from .inputs import Inputs, inputs_of
+from .inputs import planned
 from .metrics import Metrics, present
 from .options import checked_features, checked_flag, checked_multioutput
 from .scores import Result, Scores
@@ -20,6 +21,7 @@ NanPolicy = Literal["raise", "omit", "propagate"]
 # Looked up here, because every 30 ns shows in a call on 100 rows.
 _zeros = np.zeros
 _UNIFORM = "uniform_average"
+_NO_OVERFLOW = 1e25  # An SSE below this has a finite ratio to any trusted SST.
 _LEAN, _FULL = (word_count(full=False), 1, 1), (word_count(full=True), 1, 1)
 _COUNT, _SSE, _SST = WORD["count"], WORD["squared_error"], WORD["true_squares"]
 
@@ -59,10 +61,57 @@ def score(
         and (layout := add_vectors(states, y_true, y_pred, sample_weight, True, omit))
     ):
         return Scores(states, layout)
-    inputs = inputs_of(y_true, y_pred, sample_weight, model_axis, groups)
-    return Scores(*inputs.tally(groups, nan_policy, full=True))
+    *_, tally = planned(y_true, y_pred, sample_weight, model_axis, groups, nan_policy, full=True)
+    return Scores(*tally())
 
 
+class _Keywords(TypedDict, total=False):
+    sample_weight: Any
+    force_finite: bool
+    nan_policy: NanPolicy
+
+
+class _AdjustedKeywords(_Keywords, total=False):
+    n_features: Required[Any]
+    intercept: bool
+
+
+@overload
+def r2_score(
+    y_true: Any,
+    y_pred: Mapping[Any, Any],
+    *,
+    multioutput: Any = ...,
+    model_axis: int | None = ...,
+    **keywords: Unpack[_Keywords],
+) -> Array: ...
+@overload
+def r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    multioutput: Any = ...,
+    model_axis: int,
+    **keywords: Unpack[_Keywords],
+) -> Array: ...
+@overload
+def r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    multioutput: Literal["raw_values"],
+    model_axis: None = ...,
+    **keywords: Unpack[_Keywords],
+) -> Array: ...
+@overload
+def r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    multioutput: Any = ...,
+    model_axis: None = ...,
+    **keywords: Unpack[_Keywords],
+) -> float: ...
 def r2_score(
     y_true: Any,
     y_pred: Any,
@@ -99,10 +148,58 @@ def r2_score(
                 return r2(state.item(_SSE), sst)
 
     force_finite = checked_flag(force_finite, "force_finite")
-    inputs = inputs_of(y_true, y_pred, sample_weight, model_axis)
-    return _averaged(inputs, nan_policy, multioutput, lambda m: m.r2(force_finite=force_finite))
+    shape, layout, tally = planned(
+        y_true, y_pred, sample_weight, model_axis, None, nan_policy, False
+    )
+    how = checked_multioutput(multioutput, shape[1], layout)
+    states = tally().states
+    if (
+        how is _UNIFORM
+        and states[_SST].min() >= SMALLEST_TRUSTED
+        and states[_SSE].max() < _NO_OVERFLOW
+    ):
+        values = r2(states[_SSE], states[_SST])
+        values = values[:, 0] if shape[1] == 1 else values.sum(axis=1) / shape[1]
+        return values if layout.has_models else values.item()
+    return _averaged(states, layout, how, lambda metrics: metrics.r2(force_finite=force_finite))
 
 
+@overload
+def adjusted_r2_score(
+    y_true: Any,
+    y_pred: Mapping[Any, Any],
+    *,
+    multioutput: Any = ...,
+    model_axis: int | None = ...,
+    **keywords: Unpack[_AdjustedKeywords],
+) -> Array: ...
+@overload
+def adjusted_r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    multioutput: Any = ...,
+    model_axis: int,
+    **keywords: Unpack[_AdjustedKeywords],
+) -> Array: ...
+@overload
+def adjusted_r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    multioutput: Literal["raw_values"],
+    model_axis: None = ...,
+    **keywords: Unpack[_AdjustedKeywords],
+) -> Array: ...
+@overload
+def adjusted_r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    multioutput: Any = ...,
+    model_axis: None = ...,
+    **keywords: Unpack[_AdjustedKeywords],
+) -> float: ...
 def adjusted_r2_score(
     y_true: Any,
     y_pred: Any,
@@ -133,35 +230,36 @@ def adjusted_r2_score(
             if sst >= SMALLEST_TRUSTED and 0 <= n_features < freedom:
                 return adjusted_r2(state.item(_SSE) / sst, freedom, freedom - n_features)
 
-    inputs = inputs_of(y_true, y_pred, sample_weight, model_axis)
-    features = checked_features(n_features, inputs.job.shape[0], inputs.job.layout)
+    shape, layout, tally = planned(
+        y_true, y_pred, sample_weight, model_axis, None, nan_policy, False
+    )
+    features = checked_features(n_features, shape[0], layout)
+    how = checked_multioutput(multioutput, shape[1], layout)
     return _averaged(
-        inputs,
-        nan_policy,
-        multioutput,
+        tally().states,
+        layout,
+        how,
         lambda metrics: metrics.adjusted_r2(features, intercept, force_finite=force_finite),
     )
 
 
 def _averaged(
-    inputs: Inputs, nan_policy: Any, multioutput: Any, read: Callable[[Metrics], Array]
+    states: Array, layout: Layout, how: str | Array, read: Callable[[Metrics], Array]
 ) -> Result:
-    """Accumulate lean states, read one metric, and combine its outputs as scikit-learn does."""
-    job, outputs = inputs.job, inputs.job.shape[1]
-    how = checked_multioutput(multioutput, outputs, job.layout)
-    states = inputs.tally(None, checked_nan_policy(nan_policy), full=False).states
+    """Read one metric, and combine its outputs as scikit-learn does."""
+    outputs = states.shape[2]
     with Metrics(states) as metrics:
         values = read(metrics).reshape(states.shape[1:])
         if isinstance(how, np.ndarray):
             values = _weighted_mean(values, how)
         elif how == "raw_values":
-            return np.atleast_1d(present(values, job.layout))
+            return np.atleast_1d(present(values, layout))
         elif outputs > 1 and how == "uniform_average":
             values = values.sum(axis=1, keepdims=True) / outputs
         elif outputs > 1:
             largest = metrics.sst().max(axis=1, keepdims=True)
             values = _weighted_mean(values, np.where(largest == 0, 1, metrics.sst() / largest))
-        return present(values, job.layout._replace(has_outputs=False))
+        return present(values, layout._replace(has_outputs=False))
 
 
 def _weighted_mean(values: Array, weights: Array) -> Array:

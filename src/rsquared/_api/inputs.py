@@ -1,30 +1,36 @@
-"""The arguments of a call, checked and ready to be tallied here or on Dask."""
+"""Choose the way to tally a call's arguments: on Dask, by a remembered recipe, or in general."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any
 
-from .._inputs.job import Job, prepare
+from .._engine.repeats import recipe_for
+from .._inputs.faults import checked_nan_policy
+from .._inputs.job import Layout, prepare
 from .cluster import Distributed, is_dask
 from .tally import Tally, tally_of
 
 
-class Inputs(Protocol):
-    @property
-    def job(self) -> Job:
-        """It has the models, the outputs and their names."""
+def planned(
+    true: Any,
+    pred: Any,
+    weight: Any,
+    model_axis: int | None,
+    groups: Any,
+    nan_policy: str,
+    full: bool,
+) -> tuple[tuple[int, int, int], Layout, Callable[[], Tally]]:
+    """The shape and layout of the job, for checking other options, and the call that runs it."""
+    omit = checked_nan_policy(nan_policy) == "omit"
+    if groups is None and (recipe := recipe_for(true, pred, weight, model_axis, full, omit)):
 
-    def tally(self, groups: Any, nan_policy: str, full: bool) -> Tally: ...
+        def repeat() -> Tally:
+            if (states := recipe.run(true, pred, weight)) is not None:
+                return Tally(states, recipe.layout)
+            return tally_of(prepare(true, pred, weight, model_axis), None, nan_policy, full)
 
-
-class _Local(NamedTuple):
-    job: Job
-
-    def tally(self, groups: Any, nan_policy: str, full: bool) -> Tally:
-        return tally_of(self.job, groups, nan_policy, full)
-
-
-def inputs_of(
-    true: Any, pred: Any, weight: Any, model_axis: int | None, groups: Any = None
-) -> Inputs:
+        return recipe.shape, recipe.layout, repeat
     if any(map(is_dask, (true, pred, weight, groups))):
-        return Distributed(true, pred, weight, model_axis)
-    return _Local(prepare(true, pred, weight, model_axis))
+        remote = Distributed(true, pred, weight, model_axis)
+        return remote.job.shape, remote.job.layout, lambda: remote.tally(groups, nan_policy, full)
+    job = prepare(true, pred, weight, model_axis)
+    return job.shape, job.layout, lambda: tally_of(job, groups, nan_policy, full)

@@ -24,17 +24,15 @@ _FOLDED_CELLS, _FOLDED_FROM_ROWS = 128, 2**17
 
 def accumulate(job: Job, *, full: bool, nan_policy: str) -> Array:
     """The states of a job, shaped `(words, models, outputs)`."""
-    cell_axis, across = choose_cell_axis(job)
+    cell_axis, wishes = wishes_for(job, full, nan_policy == "omit")
     outer_axis = MODEL + OUTPUT - cell_axis
-    omit = nan_policy == "omit"
-    wishes = Wishes(full, omit, across, shared=cell_axis == MODEL and not omit)
     allocate = np.empty if job.shape[ROW] else np.zeros
     states = allocate((word_count(full), job.shape[outer_axis], job.shape[cell_axis]))
 
     finite = True
-    for piece, blocks in feed.pieces(job, cell_axis, across):
+    for piece, blocks in feed.pieces(job, cell_axis, wishes.across):
         own_states = states[:, piece[outer_axis], piece[cell_axis]]
-        add = _add_interleaved if _are_interleaved(blocks) else add_blocks
+        add = _add_interleaved if are_interleaved(blocks) else add_blocks
         finite &= add(own_states, blocks, wishes, fresh=piece[ROW].start == 0)
     if cell_axis == MODEL:
         states = states.transpose(0, 2, 1)
@@ -52,26 +50,40 @@ class Wishes(NamedTuple):
     shared: bool
 
 
-def add_blocks(states: Array, blocks: list[Block], wishes: Wishes, *, fresh: bool) -> bool:
-    full, omit, across, shared = wishes
-    cells = states.shape[2]
-    shared = shared and cells >= _SHARING_MODELS
+def wishes_for(job: Job, full: bool, omit: bool) -> tuple[int, Wishes]:
+    """The axis of the cells, and the variant that suits the layout."""
+    cell_axis, across = choose_cell_axis(job)
+    return cell_axis, Wishes(full, omit, across, shared=cell_axis == MODEL and not omit)
+
+
+def variant_for(blocks: list[Block], wishes: Wishes) -> tuple[Variant, list[Array | None]]:
+    """The variant that these blocks allow, and the arrays for its kernel."""
+    values, _, offsets = blocks[1]
+    cells = values.shape[1] if offsets is None else max(values.shape[1], offsets.shape[1])
     across = (
-        across
+        wishes.across
         and cells >= ACROSS_MIN_CELLS
         and all(offsets is None or offsets.shape[1] == 1 for _, _, offsets in blocks)
     )
+    encodings, arrays = feed.arguments(blocks, lane_axis=1 if across else 2)
+    shared = wishes.shared and cells >= _SHARING_MODELS
+    return Variant(*encodings, wishes.full, wishes.omit, across, shared), arrays
+
+
+def add_blocks(states: Array, blocks: list[Block], wishes: Wishes, *, fresh: bool) -> bool:
+    variant, arrays = variant_for(blocks, wishes)
     true, true_mask, true_offsets = blocks[0]
     is_small = true_offsets is None and true.size <= _WIDENED_TARGET
-    if shared and not across and true.dtype == np.float32 and is_small:
+    if variant.shared and not variant.across and true.dtype == np.float32 and is_small:
         # Every model rereads the target, and would convert it again.
-        blocks = [Block(true.astype(np.float64), true_mask), *blocks[1:]]
-    encodings, arrays = feed.arguments(blocks, lane_axis=1 if across else 2)
-    kernel = accumulate_kernel(Variant(*encodings, full, omit, across, shared))
-    return add_block(kernel, states, arrays, full=full, across=across, fresh=fresh)
+        variant, arrays = variant_for(
+            [Block(true.astype(np.float64), true_mask), *blocks[1:]], wishes
+        )
+    kernel = accumulate_kernel(variant)
+    return add_block(kernel, states, arrays, full=variant.full, across=variant.across, fresh=fresh)
 
 
-def _are_interleaved(blocks: list[Block]) -> bool:
+def are_interleaved(blocks: list[Block]) -> bool:
     """Whether all are long runs of rows with a few cells each, such as `(n, 3)` in C order."""
     _, cells, rows = blocks[1].values.shape
     return (

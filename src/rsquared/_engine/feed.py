@@ -78,7 +78,7 @@ class _Reader:
 
     def __init__(self, operand: Operand, order: tuple[int, int, int]) -> None:
         self._source, self._axes = operand.source, operand.axes
-        self._expand, self._transpose = _reordering(operand.axes, order)
+        self._expand, self._transpose = reordering(operand.axes, order)
 
     def split(self, tile: Index) -> list[Index] | None:
         parts = self._source.split(tuple([tile[axis] for axis in self._axes]))
@@ -98,7 +98,7 @@ class _Reader:
 
 
 @functools.cache
-def _reordering(axes: tuple[int, ...], order: tuple[int, ...]) -> tuple[Any, tuple[int, ...]]:
+def reordering(axes: tuple[int, ...], order: tuple[int, ...]) -> tuple[Any, tuple[int, ...]]:
     """An index that appends the absent axes, and the transposition that then gives `order`."""
     absent = tuple(axis for axis in order if axis not in axes)
     return (..., *[None] * len(absent)), tuple(map((axes + absent).index, order))
