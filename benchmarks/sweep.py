@@ -131,7 +131,7 @@ def draw(rng, interface):
 def measure(trial, skipped=()):
     """Our seconds, the speed-up over the fastest peer, its name, and our time over a read's."""
     timings = {
-        name: against_peer(dataclasses.replace(trial, answer=None), peer(), rounds=1, pause=0.03)[0]
+        name: against_peer(dataclasses.replace(trial, answer=None), peer(), rounds=1, pause=0.02)[0]
         for name, peer in trial.peers.items()
         if name not in skipped
     }

@@ -70,6 +70,8 @@ def test_frames(data):
         scores = accumulator.result()
         assert (scores.models, scores.groups) == (["a", "b"], expected.groups)
         assert_same(scores, expected)
+    assert rs.compare(lazy.y, lazy[["a", "b"]], model_axis=1, groups=lazy.g).n[0] == 350
+    assert rs.score(frame.y, {"a": frame.a, "b": lazy.b}).models == ["a", "b"]
     assert rs.adjusted_r2_score(lazy.y, lazy.a, n_features=3) == pytest.approx(
         rs.adjusted_r2_score(frame.y, frame.a, n_features=3), rel=1e-12
     )
@@ -99,13 +101,14 @@ def client():
 
 def test_only_states_come_back(client):
     def bytes_sent(dask_worker):
-        return sum(x["total"] for x in dask_worker.transfer_outgoing_log)
+        """The scheduler fetches for the client, and unlike a worker gives no address."""
+        return sum(x["total"] for x in dask_worker.transfer_outgoing_log if not x["who"])
 
     lazy = da.random.default_rng(0).normal(size=(2, 4 * 10**6), chunks=(2, 200_000))  # 64 MB
     before = sum(client.run(bytes_sent).values())
     with dask.config.set(scheduler=client):
         assert rs.r2_score(lazy[0], lazy[1]) == pytest.approx(-1, abs=0.01)
-    assert sum(client.run(bytes_sent).values()) - before < 16 * 10**6
+    assert 0 < sum(client.run(bytes_sent).values()) - before < 10**4
 
 
 def test_files_and_the_command(client, data, tmp_path, capsys):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rsquared as rs
-from rsquared._files import columnar, npy, readers, text
+from rsquared._files import columnar, header, npy, readers
 from rsquared._inputs import slabs
 
 from .helpers import assert_same
@@ -33,7 +33,8 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(columnar, "_PIECE_ROWS", 150)
     monkeypatch.setattr(readers, "_STREAMED_VALUES", 900)
     monkeypatch.setattr(readers, "_LONGEST_LOADED", 200)
-    monkeypatch.setattr(text, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(header, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(header, "_FEWEST_BLOCK_ROWS", 64)
     monkeypatch.setattr(npy, "_PIECE_ROWS", 170)
     monkeypatch.setattr(slabs, "_MAPPED_BYTES", 4000)
 
@@ -163,8 +164,10 @@ CLEAN = "name,y,a\nC#N,1,1\n#2,2,2\nx,3,3.0\nz,4,5\n"
         "sep=,\n" + CLEAN,
         '# y against a\nScores of y, 2024\n12" wafers,,\n\n' + CLEAN,
         "Target,y\n" + CLEAN,
+        CLEAN.replace("name", '"wrapped\nname"'),
+        "# y a\n1 1\n2 2\n3 3\n4 5\n",
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_text_as_people_save_it(tmp_path, content):
     (tmp_path / "a.csv").write_bytes(content.encode())
@@ -189,13 +192,18 @@ def test_text_as_people_save_it(tmp_path, content):
         (CLEAN.encode("utf-16"), "encoding=", {"encoding": "utf-16"}),
         (CLEAN.replace("x", "é").encode("cp1252"), "encoding=", {"encoding": "cp1252"}),
         (CLEAN + "Total,10,11\n", "row 5 is a total", None),
+        ("n,m,y,a\nx,x,1,2\nx,x,2,1\nx,x,3,2\n,Total,6,5\n,Mean,2,2\n", "row 4 is a total", None),
+        ('y,a,note\n1,1,ok\n2,2,"about\n3,9,ok\n', "quote at row 2 is not closed", None),
+        ('y,note,a\n1,ok,1\n2,",2\n3,",9\n4,ok,4\n', "quote at row 2 is not closed", None),
+        ("y,a\n" + "n.d.,1\n" * 5 + "y,a\n1,1\n2,2\n", "'n.d.' at row 1", None),
+        ("y;a\n1.000;1\n2.000;2\n3.001;3\n", "point may mark decimals or thousands", None),
         ("y,a,a\n1,2,3\n", "more than one column is named 'a'", None),
         ("y,y,a\n1,2,3\n", "could mean any", None),
         ("y,name\n1,x\n", "no column of numbers", None),
         ("y,a\n", "no rows", None),
         ("\n\n", "empty", None),
     ],
-    ids=range(15),
+    ids=range(20),
 )
 def test_text_that_is_refused(tmp_path, content, message, cure):
     path = tmp_path / "a.csv"
@@ -204,6 +212,28 @@ def test_text_that_is_refused(tmp_path, content, message, cure):
         rs.score_files(path, "y")
     if cure:
         assert rs.score_files(path, "y", **cure).r2[0] == 0.8
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_codes_for_missing_values_and_categories(tmp_path, name):
+    frame = pd.DataFrame(
+        {"y": [1, 2, 3, 4, 5], "a": [1, 2, 3, 5, -999.0], "k": pd.Categorical(list("xzxzx"))}
+    )
+    frame["b"] = pd.Categorical(frame.a)
+    if name in ("polars.arrow", "german.csv"):
+        frame["b"] = frame.a
+    scores = rs.score_files(written(frame, tmp_path, name), "y", missing="-999", nan_policy="omit")
+    assert (scores.models, scores.r2.tolist()) == (["a", "b"], [0.8, 0.8])
+
+
+def test_a_model_that_begins_with_nan_and_shards_in_another_case(tmp_path):
+    (tmp_path / "1.csv").write_text("y, a\n1, NA\n2, nan\n")
+    (tmp_path / "2.csv").write_text(CLEAN.upper())
+    scores = rs.score_files(tmp_path, "y", nan_policy="omit")
+    assert (scores.models, scores.r2[0]) == (["a"], 0.8)
+    (tmp_path / "3.csv.bz2").touch()
+    with pytest.raises(ValueError, match="bz2: has no known ending"):
+        rs.score_files(tmp_path, "y")
 
 
 def test_later_rows_are_not_bound_by_the_first(tmp_path, small_pieces):
@@ -265,7 +295,9 @@ def test_nothing_is_unpickled(tmp_path):
 
     np.save(tmp_path / "objects.npy", np.array([Trap()]))
     (tmp_path / "pickle.npy").write_bytes(pickle.dumps(Trap()))
-    for name in ("objects.npy", "pickle.npy"):
+    np.save(tmp_path / "torn.npy", [1.0])
+    (tmp_path / "torn.npy").write_bytes((tmp_path / "torn.npy").read_bytes().replace(b",)", b", "))
+    for name in ("objects.npy", "pickle.npy", "torn.npy"):
         with pytest.raises(ValueError, match=f"{name}: cannot be read"):
             rs.score_files(tmp_path / name, tmp_path / name)
     assert not (tmp_path / "sprung").exists()

@@ -176,6 +176,7 @@ GAPS = ["b", "a", None, "b", "a", None]
         pa.array(GAPS).dictionary_encode(null_encoding="encode"),
         pa.array([True, False, None] * 2),
         pd.array([2, 1, None] * 2),
+        [("x", 2), ("x", 1), ("x", np.nan)] * 2,
         np.array([2, 1, np.nan, 2, 1, -np.nan]),
         np.ma.masked_equal([2, 1, 0] * 2, 0),
         np.array(["2025", "2024", "NaT"] * 2, "M8[s]"),
@@ -275,6 +276,7 @@ def test_small_batches_do_not_copy_every_group(monkeypatch):
         ((Y, P, None, "abab"), TypeError, "a label for each row"),
         ((Y, P, None, [[1]] * 4), TypeError, "one label for each row"),
         ((Y, P, None, Y + 0j), TypeError, "not complex128"),
+        ((Y, P, None, pa.array(pd.period_range("2020", periods=4))), TypeError, "extension type"),
         ((Y, P, -Y, [1] * 4), ValueError, "is -1.0 at row 0"),
         ((Y * 0 + 1e200, Y * 0 + 1e200, None, [1] * 4), ValueError, "supported range"),
         ((pd.Series(Y), P, None, pd.Series([1, 1, 2, 2])[::-1]), ValueError, "different order"),
@@ -286,6 +288,11 @@ def test_a_refused_batch_changes_nothing(batch, error, message):
     with pytest.raises(error, match=message):
         accumulator.update(*batch)
     assert accumulator.to_bytes() == before
+
+
+def test_underflow_names_its_group():
+    with pytest.raises(ValueError, match="in group 'b'"):
+        rs.score([1, 2, 1e-150, 2e-150], P, groups=list("aabb"))
 
 
 def test_no_rows():

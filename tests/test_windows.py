@@ -127,3 +127,8 @@ def test_no_rows_and_a_huge_window():
     assert rs.rolling_r2([], [], 3).shape == (0,)
     assert np.isnan(rs.rolling_r2(Y, P, 10**30)).all()
     assert rs.rolling_r2(Y, P, 10**30, min_periods=4)[-1] == 0.8
+
+
+def test_an_offset_whose_square_overflows():
+    true = 1e155 + 1e145 * np.arange(6.0)
+    check(rs.rolling_r2(true, true + 1e144, 3), true, true + 1e144, 3, range(6))

@@ -22,7 +22,7 @@ _FAN_IN = 16
 def is_dask(data: Any) -> bool:
     """xarray has the same methods, but is read in slices like any other store."""
     if isinstance(data, Mapping):
-        return any(map(is_dask, itertools.islice(data.values(), 1)))
+        return any(map(is_dask, {type(each): each for each in data.values()}.values()))
     return hasattr(data, "__dask_graph__") and hasattr(data, "_meta")
 
 
@@ -122,7 +122,7 @@ class Distributed:
             for each in (true, weight)
             if each is not None and not (is_dask(each) and _is_frame(each))
         ]
-        if not (is_dask(first) and _is_frame(first)):
+        if not (is_dask(first) and _is_frame(first)) and np.ndim(first):
             is_second = (
                 first is pred
                 and self._model_axis is not None
@@ -177,17 +177,17 @@ class _Chunk(NamedTuple):
     full: bool
 
     def tally(self, true: Any, pred: Any, weight: Any, groups: Any, start: int | str) -> Tally:
-        job = prepare(true, pred, weight, self.model_axis)
-        layout = job.layout._replace(
-            has_models=self.model_names is not None, model_names=self.model_names
-        )
-        rows = range(start, start + job.shape[ROW]) if isinstance(start, int) else None
         try:
+            job = prepare(true, pred, weight, self.model_axis)
+            layout = job.layout._replace(
+                has_models=self.model_names is not None, model_names=self.model_names
+            )
+            rows = range(start, start + job.shape[ROW]) if isinstance(start, int) else None
             return tally_of(
                 job._replace(layout=layout, row_numbers=rows), groups, self.nan_policy, self.full
             )
         except ValueError as error:
-            raise error if rows is not None else ValueError(f"{start}: {error}") from None
+            raise error if isinstance(start, int) else ValueError(f"{start}: {error}") from None
 
 
 def _aligned(arguments: list[_Chunks]) -> tuple[list[Any], list[list[Any]]]:

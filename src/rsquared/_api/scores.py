@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.blocks import Array
+from .._inputs.faults import out_of_range
+from .._inputs.groups import Groups
 from .._inputs.job import Layout
 from .._kernels.formulas import METRICS
 from . import display
@@ -24,6 +26,12 @@ class FTest(NamedTuple):
     pvalue: Result
 
 
+def _refuse_underflow_by_group(states: Array, groups: Groups) -> None:
+    if (lost := Metrics(states, checked=False).lost_to_underflow()).any():
+        label = groups.as_list()[np.nonzero(lost)[0][0]]
+        raise out_of_range(f"in group {label!r}, y_true and y_pred have a spread")
+
+
 class Scores:
     """Metrics from `score` or `Accumulator.result`.
 
@@ -34,6 +42,8 @@ class Scores:
     _metrics: tuple[str, ...] = METRICS
 
     def __init__(self, states: Array, layout: Layout) -> None:
+        if layout.groups is not None:
+            _refuse_underflow_by_group(states, layout.groups)
         Metrics(states)  # Refuses states that underflow has robbed of digits.
         self._states, self._layout = states, layout
 

@@ -1,5 +1,6 @@
 """Turn columns of text into numbers or labels, and name any cell that is neither."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,10 @@ from .request import Request
 _MISSING_NUMBERS = ("NA", "N/A", "#N/A", "<NA>", "NULL", "None")
 _MISSING_LABELS = ("NA",)
 _NUMBER = r"(?i)^[+-]?((\d+{0}?\d*|{0}\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
-_MAY_BE_THOUSANDS = r"^[+-]?[1-9]\d?\d?,\d\d\d$"
+_IN_ANY_STYLE = (
+    r"(?i)^[-+]?(nan|inf|infinity)$|^[-+(]?[\d.,' \x{a0}\x{202f}]*\d[.,]?(e[-+]?\d+)?[-)]?$"
+)
+_MAY_BE_THOUSANDS = r"^\s*[+-]?[1-9]\d?\d?[,.]\d\d\d\s*$"
 
 
 def is_text(kind: Any) -> bool:
@@ -20,15 +24,26 @@ def is_text(kind: Any) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def decoded(cells: Any) -> Any:
+    """A column without its dictionary, and with any text in PyArrow's plain type."""
+    if not pa.types.is_dictionary(cells.type):
+        return cells.cast(pa.string()) if is_text(cells.type) else cells
+    parts = [decoded(x.dictionary).take(x.indices) for x in getattr(cells, "chunks", [cells])]
+    return pa.chunked_array(parts, pa.string() if is_text(cells.type) else cells.type.value_type)
+
+
 class Cells:
     """The cells of one file, which has one decimal mark."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, separator: str = "") -> None:
+        self._may_group_by_points = separator == ";"
+        # Such as -999, which may also be written -999.0 or be stored as a number.
+        self.codes = [float(x) for x in request.missing or () if re.match(_NUMBER.format("[.]"), x)]
         self._decimal, self._missing = request.decimal, request.missing
 
     def _trimmed(self, cells: Any, missing: Sequence[str], *, any_case: bool = False) -> Any:
         """The cells without spaces around them, and null if they are missing."""
-        cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+        cells = pc.utf8_trim_whitespace(decoded(cells))
         words = pa.array(["", *(missing if self._missing is None else self._missing)])
         fold = pc.ascii_lower if any_case else lambda each: each
         return pc.if_else(pc.is_in(fold(cells), fold(words)), None, cells)
@@ -44,12 +59,11 @@ class Cells:
 
     def _is_prose(self, cells: Any) -> bool:
         """Whether some cells hold text and none is a number in any country's style."""
-        if len(cells) and _as_floats(cells[:1].cast(pa.string()).fill_null("")) is not None:
+        if len(cells) and _as_floats(decoded(cells[:1]).fill_null("")) is not None:
             return False
         cells = self._plain(cells).drop_null()
-        loosely = r"^[-+(]?[\d.,' \x{a0}\x{202f}]*\d[.,]?([eE][-+]?\d+)?[-)]?$"
         is_date = pc.match_substring_regex(cells, r"^\d+\.\d+\.\d{4}$")
-        is_number = pc.and_not(pc.match_substring_regex(cells, loosely), is_date)
+        is_number = pc.and_not(pc.match_substring_regex(cells, _IN_ANY_STYLE), is_date)
         return len(cells) > 0 and not pc.any(is_number).as_py()
 
     def numbers(self, cells: Any, names: Sequence[str], rows: Sequence[int]) -> Any:
@@ -57,7 +71,7 @@ class Cells:
 
         They are the rows of one matrix if they can be. `names` and `rows` place a cell in errors.
         """
-        cells = cells.cast(pa.string())
+        cells = decoded(cells).cast(pa.string())
         values = None
         if self._decimal != "," and self._missing is None:
             values = _as_floats(cells)
@@ -65,41 +79,62 @@ class Cells:
             cells = self._with_points(self._plain(cells), names, rows)
             values = np.asarray(cells.cast(pa.float64()))
         if self._decimal is None and (np.rint(values) != values)[values == values].any():
+            if self._may_group_by_points:
+                _refuse_thousands(cells, names, rows)
             self._decimal = "."
+        values = self.without_codes(values)
         matrix = values.reshape(len(names), len(rows))
         if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) < 2**53:
             return matrix
         return [_exactly(cells.slice(at * len(rows), len(rows)), x) for at, x in enumerate(matrix)]
 
+    def without_codes(self, values: Any) -> Any:
+        return np.where(np.isin(values, self.codes), np.nan, values) if self.codes else values
+
     def _with_points(self, cells: Any, names: Sequence[str], rows: Sequence[int]) -> Any:
-        def first(mask: Any) -> int:
-            return int(pc.index(mask, True).as_py())
-
-        def place(position: int) -> str:
-            column, row = divmod(position, len(rows))
-            return (
-                f"column {names[column]!r} holds {cells[position].as_py()!r:.60} at row {rows[row]}"
-            )
-
         if self._decimal is None:
             has_comma = pc.and_(pc.match_substring(cells, ","), _matches(cells, ","))
-            if first(has_comma) >= 0:
+            if _first(has_comma) >= 0:
                 if (
-                    first(pc.and_not(has_comma, pc.match_substring_regex(cells, _MAY_BE_THOUSANDS)))
+                    _first(
+                        pc.and_not(has_comma, pc.match_substring_regex(cells, _MAY_BE_THOUSANDS))
+                    )
                     < 0
                 ):
+                    place = _place(cells, _first(has_comma), names, rows)
                     raise ValueError(
-                        f"{place(first(has_comma))}, whose comma may mark decimals or thousands. "
+                        f"{place}, whose comma may mark decimals or thousands. "
                         "Pass decimal=',' for decimals, or save it without thousands separators"
                     )
                 self._decimal = ","
-        if (bad := first(pc.invert(_matches(cells, self._decimal or ".")))) >= 0:
+        if (bad := _first(pc.invert(_matches(cells, self._decimal or ".")))) >= 0:
+            place = _place(cells, bad, names, rows)
             mark = " with a decimal comma" if self._decimal == "," else ""
             raise ValueError(
-                f"{place(bad)}, which is not a number{mark}. Correct it, list it in missing=, or "
+                f"{place}, which is not a number{mark}. Correct it, list it in missing=, or "
                 "name the models in predictions="
             )
         return pc.replace_substring(cells, ",", ".") if self._decimal == "," else cells
+
+
+def _first(mask: Any) -> int:
+    return int(pc.index(mask, True).as_py())
+
+
+def _place(cells: Any, position: int, names: Sequence[str], rows: Sequence[int]) -> str:
+    column, row = divmod(position, len(rows))
+    return f"column {names[column]!r} holds {cells[position].as_py()!r:.60} at row {rows[row]}"
+
+
+def _refuse_thousands(cells: Any, names: Sequence[str], rows: Sequence[int]) -> None:
+    """As in 950;1.200, from a country that puts semicolons between cells."""
+    has_point = pc.match_substring(cells, ".")
+    is_decimal = pc.and_not(has_point, pc.match_substring_regex(cells, _MAY_BE_THOUSANDS))
+    if _first(is_decimal) < 0 and not pc.all(has_point).as_py():
+        raise ValueError(
+            f"{_place(cells, _first(has_point), names, rows)}, whose point may mark decimals or "
+            "thousands. Pass decimal='.' for decimals, or save it without thousands separators"
+        )
 
 
 def _matches(cells: Any, mark: str) -> Any:

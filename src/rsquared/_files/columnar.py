@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .._inputs.adapters import as_source, stack
 from .._inputs.slabs import Slabs
 from .._inputs.sources import Source
-from .cells import Cells, is_text
+from .cells import Cells, decoded, is_text
 from .columns import SAMPLE_ROWS, Roles, assign_roles, matching
 from .readers import Reader, reader_of
 from .request import Batch, Request
@@ -50,7 +52,7 @@ class Stretches(NamedTuple):
         shared = list(dict.fromkeys([*self.roles.numeric, *[self.roles.group or ""] * has_group]))
 
         def as_models(table: Any, names: list[str], rows: range) -> Source:
-            if all(_is_plain(reader.schema.field(name).type) for name in names):
+            if not cells.codes and all(_is_plain(reader.schema.field(name).type) for name in names):
                 return as_source(table, "the predictions")
             return stack(_numbers(table, names, cells, rows), names, "the predictions", axis=1)
 
@@ -94,6 +96,10 @@ class Stretches(NamedTuple):
 
 def _numbers(table: Any, names: list[str], cells: Cells, rows: range) -> list[Any]:
     def converted(name: str, column: Any) -> Any:
+        column = decoded(column)
+        if cells.codes and _is_plain(column.type):
+            is_code = np.isin(column.to_numpy(), cells.codes)
+            column = pc.if_else(is_code, None, column)
         if is_text(column.type) or pa.types.is_decimal(column.type):
             return cells.numbers(column, [name], rows)[0]
         return as_source(column, f"column {name!r}")
@@ -105,7 +111,10 @@ def _numbers(table: Any, names: list[str], cells: Cells, rows: range) -> list[An
 def _non_models(
     reader: Reader, cells: Cells, names: list[str], first: int | None
 ) -> dict[str, bool]:
-    kinds = {field.name: field.type for field in reader.schema}
+    kinds = {
+        field.name: field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        for field in reader.schema
+    }
     texts = [name for name in names if is_text(kinds[name])]
     may_be_numbers = (_is_plain, is_text, pa.types.is_decimal, pa.types.is_null)
     found = {x: False for x in names if not any(test(kinds[x]) for test in may_be_numbers)}

@@ -20,6 +20,7 @@ class Roles(NamedTuple):
     weight: str | None
     group: str | None
     models: tuple[str, ...]
+    names: tuple[str, ...]  # of the models in results
     left_out: tuple[str, ...]  # the columns of text that might have been meant as models
 
     @property
@@ -27,12 +28,18 @@ class Roles(NamedTuple):
         """The columns that all models share."""
         return [self.target] if self.weight is None else [self.target, self.weight]
 
+    def spelt_like(self, first: "Roles") -> "Roles":
+        """With the first shard's spelling of each name that differs from it only in case."""
+        known, spelling = set(first.names), {name.casefold(): name for name in first.names}
+        names = tuple(x if x in known else spelling.get(x.casefold(), x) for x in self.names)
+        return self._replace(names=names) if len(set(names)) == len(names) else self
+
     def job(self, shared: Sequence[Any], models: Any, rows: Sequence[int]) -> Job:
         """The job of the `numeric` columns, and of predictions with a column for each model."""
         names = [f"column {self.target!r}", "the prediction", f"column {self.weight!r}"]
         job = prepare(shared[0], models, shared[1] if len(shared) > 1 else None, 1, names)
         return job._replace(
-            layout=job.layout._replace(model_names=tuple(name.strip() for name in self.models)),
+            layout=job.layout._replace(model_names=self.names),
             row_numbers=rows,
         )
 
@@ -87,5 +94,10 @@ def assign_roles(
     if repeated := [name for name, count in Counter(map(str.strip, models)).items() if count > 1]:
         raise ValueError(f"more than one column is named {repeated[0]!r}")
     return Roles(
-        target, weight, group, models, tuple(x for x, is_text in left_out.items() if is_text)
+        target,
+        weight,
+        group,
+        models,
+        tuple(map(str.strip, models)),
+        tuple(x for x, is_text in left_out.items() if is_text),
     )

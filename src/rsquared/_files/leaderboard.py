@@ -54,7 +54,7 @@ class Files:
             require(module, "files")
         from . import columnar, text
 
-        pieces: list[Piece] = []
+        pieces: list[Any] = []
         for path in self.paths:
             with naming(path):
                 if format_of(path) == "npy":
@@ -63,10 +63,12 @@ class Files:
                     raise ValueError(
                         "the models of a table are its columns, so leave model_axis= out"
                     )
+                own: list[Any]
                 own, left_out = (text if format_of(path) == "text" else columnar).plan(
                     path, request
                 )
-            pieces += own
+            roles = own[0].roles.spelt_like((pieces or own)[0].roles) if own else None
+            pieces += [piece._replace(roles=roles) for piece in own]
             self.left_out |= dict.fromkeys(left_out)
         return pieces
 

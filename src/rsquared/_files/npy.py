@@ -1,6 +1,7 @@
 """NumPy files. The target, the weights and the groups are files too."""
 
 import functools
+import tokenize
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +20,9 @@ def _mapped(path: Path) -> Array:
     with naming(path):
         try:
             array: Array = np.lib.format.open_memmap(path, mode="r")  # It never unpickles.
-        except ValueError as error:
+        except (ValueError, SyntaxError, tokenize.TokenError) as error:
+            if "Python objects" in str(error):
+                raise ValueError("cannot be read, because it holds pickled objects") from error
             raise EOFError(str(error)) from error
     return array
 

@@ -1,6 +1,5 @@
 """What to read from which files."""
 
-import codecs
 import contextlib
 import glob
 import os
@@ -20,6 +19,8 @@ _FORMATS: dict[str, Format] = {
     ".npy": "npy",
 }
 
+_NOT_DATA = (".json", ".log", ".md", ".pdf", ".png", ".state", ".svg", ".yaml", ".yml")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -36,7 +37,7 @@ class Request:
 
     def __post_init__(self) -> None:
         try:
-            codecs.lookup(self.encoding)
+            "a".encode(self.encoding)
         except LookupError as error:
             raise ValueError(error) from None
         if self.decimal not in (None, ".", ","):
@@ -89,12 +90,16 @@ def find_files(paths: Any, *, tables: bool = True) -> list[Path]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    """Names that begin with a dot or an underscore are the bookkeeping of Spark and its like."""
+    """All that might be data, so that a shard of an unknown kind is refused and not passed over.
+
+    Names that begin with a dot or an underscore are the bookkeeping of Spark and its like.
+    """
+    names = map(Path, sorted(glob.glob("**", root_dir=folder, recursive=True)))
     paths = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if format_of(path) and path.is_file()
-        if not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+        folder / name
+        for name in names
+        if not ((folder / name).is_dir() or any(part.startswith("_") for part in name.parts))
+        if name.suffix.lower() not in _NOT_DATA and name.stem.upper() not in ("README", "LICENSE")
     ]
     if not paths:
         raise FileNotFoundError(f"{folder}: the folder holds no Parquet, Arrow, CSV or NPY file")

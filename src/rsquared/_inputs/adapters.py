@@ -51,6 +51,7 @@ def _adapter_for(kind: type) -> Callable[[Any, str], Source]:
         (issubclass(kind, np.ndarray), _from_ndarray),
         (issubclass(kind, list | tuple | range), _from_sequence),
         (issubclass(kind, str | bytes | Mapping | np.generic) or has("toarray"), _refuse),
+        (has("map_partitions", "compute"), lambda frame, name: as_source(frame.compute(), name)),
         (has("iloc", "columns"), _from_pandas_frame),
         (has("iloc", "array"), _from_pandas_series),
         (has("dims", "variable"), _from_xarray),

@@ -93,12 +93,18 @@ def _any_table(schema: Any, batches: list[Any], owner: object, name: str) -> Sou
     return Stacked(columns, axis=1)
 
 
+def extension_of(field: Any) -> str | None:
+    """What to call the values of an extension type, whose storage does not say what they mean."""
+    name = metadata(field.metadata).get(_EXTENSION)
+    return f"values of the extension type {name.decode(errors='replace')!r}" if name else None
+
+
 def _checked_format(field: Any, name: str) -> bytes:
     code: bytes = field.format
     if field.dictionary:
         found = "dictionary-encoded (categorical) values"
-    elif extension := metadata(field.metadata).get(_EXTENSION):
-        found = f"values of the extension type {extension.decode(errors='replace')!r}"
+    elif extension := extension_of(field):
+        found = extension
     elif code in DTYPES or code in (BOOL, NULL):
         return code
     else:

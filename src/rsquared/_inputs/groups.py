@@ -1,8 +1,8 @@
 """The labels of groups: one sorted form for all containers, and how two sets of them join."""
 
 import datetime
-import math
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -55,13 +55,14 @@ def _distinct(parts: list[Array]) -> tuple[Array, list[Array]]:
     else:
         items = joined.tolist()
         try:
-            ordered = sorted(dict.fromkeys(items))
+            order = np.array(sorted(range(len(items)), key=items.__getitem__))
         except TypeError as error:
             raise TypeError(
                 f"groups must hold labels of one kind that can be sorted: {error}"
             ) from None
-        number = dict(zip(ordered, range(len(ordered)), strict=True))
-        labels, positions = objects(ordered), np.fromiter(map(number.__getitem__, items), np.intp)
+        ordered, positions = joined[order], np.empty(len(items), np.intp)
+        is_new = np.append(True, ordered[1:] != ordered[:-1])
+        labels, positions[order] = ordered[is_new], np.cumsum(is_new) - 1
     return labels, np.split(positions, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
 
 
@@ -89,13 +90,15 @@ def _joined(parts: list[Array]) -> Array:
         if all((part.astype(dtype).astype(part.dtype) == part).all() for part in parts):
             return np.concatenate(parts, dtype=dtype)
     if dtype.kind in "Mm":
-        raise ValueError(f"groups holds {kinds[0]} outside the range of its finest unit, {dtype}")
+        raise ValueError(f"groups holds {kinds[0]} in several units, which {dtype} cannot all hold")
     return np.concatenate(parts, dtype=object)
 
 
 def _clean(labels: Array) -> tuple[Array, Array]:
     """The labels that are present, in their standard dtype, and which are missing."""
     kind = labels.dtype.kind
+    if labels.dtype.char == "g":
+        raise TypeError("groups must not hold long doubles; convert them to integers or float64")
     if kind in "Mmf":
         is_missing = np.isnan(labels)
         labels = labels[~is_missing].astype(labels.dtype.newbyteorder("="))
@@ -104,7 +107,10 @@ def _clean(labels: Array) -> tuple[Array, Array]:
         return labels.view(np.uint8) != 0, np.zeros(len(labels), bool)
     if kind in "iu" and labels.max(initial=0) < 2**63:
         return labels.astype(np.int64), np.zeros(len(labels), bool)
-    return _of_objects(labels.tolist())
+    items = labels.tolist()
+    if set(map(type, items)) == {str}:
+        return labels.astype(object, copy=False), np.zeros(len(items), bool)
+    return _of_objects(items)
 
 
 def _of_floats(labels: Array) -> Array:
@@ -115,8 +121,6 @@ def _of_floats(labels: Array) -> Array:
 
 
 def _of_objects(items: list[Any]) -> tuple[Array, Array]:
-    if set(map(type, items)) == {str}:
-        return objects(items), np.zeros(len(items), bool)
     items = [_plain(item) for item in items]
     is_missing = np.array([item is None for item in items], bool)
     by_type: dict[Any, list[int]] = {}
@@ -153,9 +157,13 @@ def _plain(item: Any) -> Any:
     if isinstance(item, datetime.date):
         return np.datetime64(item)
     if isinstance(item, datetime.timedelta):
+        if abs(item.days) > 10**8:
+            raise ValueError(f"groups holds a duration outside the supported range: {item}")
         return np.timedelta64(item)
+    if isinstance(item, tuple):
+        return None if any(_plain(each) is None for each in item) else item
     if isinstance(item, bytes):
         return item.decode(errors="surrogateescape")
     if isinstance(item, complex):
         raise TypeError("groups must hold labels that can be sorted, not complex numbers")
-    return None if isinstance(item, float) and math.isnan(item) else item
+    return None if isinstance(item, float | Decimal) and item != item else item

@@ -56,6 +56,7 @@ class Column(NamedTuple):
 
 def as_columns(groups: Any, job: Job) -> list[Column]:
     """The labels of a job's rows, as one or more columns end to end."""
+    groups = groups.compute() if hasattr(groups, "map_partitions") else groups
     index = groups.index if hasattr(groups, "iloc") else None
     if hasattr(groups, "dims") and len(groups.dims) == 1:
         index = groups.indexes.get(groups.dims[0])
@@ -158,6 +159,8 @@ def _of_polars_categories(series: Any) -> list[Column]:
 
 def _of_arrow(producer: Any) -> list[Column]:
     schema, batches, owner = receive_all(producer, "groups")
+    if extension := arrow.extension_of(schema.dictionary.contents if schema.dictionary else schema):
+        raise TypeError(f"groups must hold plain labels, not {extension}")
     if not schema.dictionary:
         return [_of_batches(schema.format, batches, owner)]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from . import simd
 from .simd import Value, Variable, loop
-from .state import State, Wide, Wides, choose, merge
+from .state import State, Wide, Wides, choose, merge_if_any
 from .sums import Rows, block_state, cancels, counted, sides
 from .variant import Variant
 
@@ -52,7 +52,7 @@ def attempt(
     variant: Variant, state: State, sums: Mapping[str, Value], shifts: Shifts, row_count: Value
 ) -> Attempt:
     """Merge a block's sums into a state."""
-    merged = merge(state, block_state(variant, sums, shifts, row_count))
+    merged = merge_if_any(state, block_state(variant, sums, shifts, row_count))
     any_lost, better = simd.truth(False, row_count.lanes), {}
     for side, shift in shifts.items():
         lost = cancels(sums, merged, side)

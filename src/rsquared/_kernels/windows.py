@@ -244,7 +244,8 @@ class Windows(NamedTuple):
             totals = {name: combiner(name)(left, each.get()) for name, left, each in both}
             window = block_state(variant, totals, shifts, totals["count"])
             is_wanted = totals["count"] >= needed
-            is_lost = (cancels(totals, window, "true") | core["count"].high.equals(0)) & is_wanted
+            is_lost = cancels(totals, window, "true") & is_wanted
+            is_lost |= core["count"].high.equals(0) & (totals["count"] > 0)  # It had no mean.
 
             state = Wides({name: Wide(each.high) for name, each in window.items()})
             with when(simd.any_lane(is_lost)):

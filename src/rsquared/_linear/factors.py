@@ -10,7 +10,7 @@ from .._engine import tasks
 from .._inputs.blocks import Array
 from .._kernels.lapack import FactorBlocks, FactorPlan, dgeqrt_address
 
-_SMALL_WORK = 2**17
+_SMALL_WORK = 2**15
 _BLOCK_VALUES, _MOST_BLOCK_ROWS, _PANEL_COLUMNS = 2**15, 1024, 8
 
 
@@ -51,7 +51,7 @@ def _reflected(rows: Array) -> Array:
     for step in range(min(rows.shape)):
         reflector, rest = rows[step:, step].copy(), rows[step:, step + 1 :]
         if reflector[1:].any():
-            length = np.copysign(np.hypot.reduce(reflector), reflector[0])
+            length = np.copysign(lengths(reflector), reflector[0])
             reflector[0] += length
             rest -= np.outer(reflector / length, (reflector / reflector[0]) @ rest)
             rows[step, step] = -length
@@ -62,13 +62,16 @@ def solved(upper: Array, right: Array) -> Array:
     """The solution of a triangular system, to the precision of its type."""
     from scipy.linalg import solve_triangular
 
-    rounded, solution = upper.astype(np.float64), np.zeros_like(right)
-    for _ in range(1 if right.dtype == np.float64 else 3):
+    rounded = upper.astype(np.float64)
+    solution: Array = solve_triangular(rounded, right.astype(np.float64)).astype(right.dtype)
+    for _ in range(0 if right.dtype == np.float64 else 2):
         solution += solve_triangular(rounded, (right - upper @ solution).astype(np.float64))
     return solution
 
 
 def lengths(rows: Array) -> Array:
     """Of each row, without overflow."""
-    result: Array = np.hypot.reduce(rows, axis=-1, initial=0).astype(np.float64)
+    largest = abs(rows).max(axis=-1, initial=np.finfo(np.float64).tiny, keepdims=True)
+    scaled = rows / largest
+    result: Array = np.sqrt(np.einsum("...i,...i", scaled, scaled)) * largest[..., 0]
     return result

@@ -87,7 +87,7 @@ def fit(design: Design, columns: Array) -> LinearFit:
     solution = solved(factor[:k, :k], factor[:k, k])
     coef, ranks = solution.astype(np.float64), np.array([float(k)])
 
-    with design.metrics(lengths(factor[k:, k:]) ** 2, ranks) as metrics:
+    with design.metrics(factor[k, k:].astype(np.float64) ** 2, ranks) as metrics:
         sst, total_freedom, freedom = map(_number, metrics.regression(ranks, design.has_intercept))
         sse = _number(metrics.sse())
         deviation = np.sqrt(sse) / np.sqrt(freedom)

@@ -1,5 +1,6 @@
 """The state of a linear accumulator: each column's sums, and a factor of their cross-moments."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -128,7 +129,12 @@ def _of_window(job: Job) -> Moments:
     is_exact = is_small(rows, features + 2)
     columns = np.empty((features + 2, rows), np.longdouble if is_exact else np.float64)
     columns[0] = 1
-    moments = Moments(tally_of(job, None, "raise"), columns.T)
+    try:
+        moments = Moments(tally_of(job, None, "raise"), columns.T)
+    except ValueError as error:  # Without the advice to propagate, which a fit cannot.
+        raise ValueError(
+            re.sub(r"(, or|; pass nan_policy=) ?'propagate'.*", "", str(error))
+        ) from None
     shifts = moments.shifts().T.copy()
     centre = _centre_exactly if is_exact else _centre
     for (cells, _, span), (true, pred, *weight) in feed.pieces(job, MODEL, across=True):
