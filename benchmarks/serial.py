@@ -7,6 +7,7 @@ threads as it asked for, and all else as serial. Memory bandwidth is not allowed
 import argparse
 import re
 import time
+import timeit
 from unittest import mock
 
 import rsquared as rs
@@ -26,6 +27,8 @@ def shares(call):
         calls.append((time.perf_counter() - start, threads))
         return status
 
+    rs.set_num_threads(1)
+    alone = min(timeit.repeat(call, number=1, repeat=3))  # Finer cuts can add work.
     rs.set_num_threads(CORES)
     with mock.patch.object(team, "run", run):
         call()
@@ -35,7 +38,7 @@ def shares(call):
         total = time.perf_counter() - start
     rs.set_num_threads(None)
     serial = total - sum(seconds for seconds, threads in calls if threads > 1)
-    return serial / total, total / (
+    return serial / alone, alone / (
         serial + sum(x / threads for x, threads in calls if threads > 1)
     )
 

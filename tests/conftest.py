@@ -43,14 +43,14 @@ def default_threads():
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Make a few thousand values take the path of billions: many tiles, threads and merges."""
-    from rsquared._engine import driver, repeats, tiles, units, vectors
+    from rsquared._engine import folding, repeats, tiles, units, vectors
 
     monkeypatch.setattr(repeats, "_LARGEST", 0)
     monkeypatch.setattr(vectors, "TILE", 6000)
     monkeypatch.setattr(vectors, "SHARED_FROM", 64)
     monkeypatch.setattr(tiles, "TILE", 6000)
     monkeypatch.setattr(tiles, "_CONVERTED_TILE", 512)
-    monkeypatch.setattr(driver, "_FOLDED_FROM_ROWS", 100)
+    monkeypatch.setattr(folding, "_FOLDED_FROM_ROWS", 100)
     for name in ("SHARED_FROM", "_SMALLEST_UNIT", "_SEGMENT_STEP_DOWN", "ACROSS_BLOCK_ROWS"):
         monkeypatch.setattr(units, name, 64)
     monkeypatch.setattr(units, "_plan", units._plan.__wrapped__)

@@ -64,7 +64,7 @@ def test_a_regression_must_show_in_every_attempt(monkeypatch):
 
 def test_the_serial_share():
     share, speed_up = serial.shares(JOBS["10^6 rows, float64"].build(1).call)
-    assert 0 < share < 1 < speed_up <= 1 / share
+    assert 0 < speed_up < 1 / share
 
 
 def test_the_bare_read_reads_everything():

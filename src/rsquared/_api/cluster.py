@@ -4,19 +4,16 @@ import bisect
 import functools
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._extras import require
 from .._inputs.job import MODEL, ROW, Job, checked_integer, prepare
 from .._inputs.sources import Source
+from .reduction import tree
 from .tally import Tally, pooled, side_by_side, tally_of
-
-Result = TypeVar("Result")
-
-_FAN_IN = 16
 
 
 def is_dask(data: Any) -> bool:
@@ -24,38 +21,6 @@ def is_dask(data: Any) -> bool:
     if isinstance(data, Mapping):
         return any(map(is_dask, {type(each): each for each in data.values()}.values()))
     return hasattr(data, "__dask_graph__") and hasattr(data, "_meta")
-
-
-def tree(leaves: Sequence[Any], join: Callable[[Any, Any], Any]) -> Any:
-    """The reduction of delayed results, in an order that no scheduler can change."""
-    reduce = require("dask", "dask").delayed(functools.reduce)
-    while len(leaves) > 1:
-        starts = range(0, len(leaves), _FAN_IN)
-        leaves = [reduce(join, list(leaves[start : start + _FAN_IN])) for start in starts]
-    return leaves[0]
-
-
-def reduce_on(
-    client: Any,
-    leaves: Sequence[Any],
-    join: Callable[[Result, Result], Result],
-    sizes: Sequence[float],
-    advance: Callable[[float], object],
-) -> Result:
-    """Compute the tree of some leaves, and report each one's size as it finishes."""
-    # Small results stand in for the leaves, which a future would keep in the workers' memory.
-    done = map(require("dask", "dask").delayed(id), leaves)
-    total, *signals = client.compute([tree(leaves, join), *done])
-    try:
-        size_of = {signal.key: size for signal, size in zip(signals, sizes, strict=True)}
-        for signal in require("distributed", "dask").as_completed(signals, loop=client.loop):
-            if signal.status == "error":
-                signal.result()
-            advance(size_of[signal.key])
-        result: Result = total.result()
-    finally:
-        client.cancel([total, *signals])
-    return result
 
 
 class _Chunks(NamedTuple):
@@ -66,8 +31,8 @@ class _Chunks(NamedTuple):
     row_axis: int
 
 
-def _is_frame(data: Any) -> bool:
-    return not hasattr(data, "chunks")
+def _is_dask_frame(data: Any) -> bool:
+    return hasattr(type(data), "map_partitions")
 
 
 def _rows_of(data: Any, axis: int, start: int, stop: int) -> Any:
@@ -80,7 +45,7 @@ def _chunks(data: Any, row_axis: int, model_axis: int | None = None) -> list[_Ch
     if not is_dask(data):
         data = np.asarray(data, object) if row_axis and not hasattr(data, "shape") else data
         return [_Chunks([data], [data.shape[row_axis] if row_axis else len(data)], row_axis)]
-    if _is_frame(data):
+    if _is_dask_frame(data):
         return [_Chunks(data.to_delayed(), [math.nan] * data.npartitions, row_axis)]
     whole = {axis: -1 for axis in range(data.ndim) if axis not in (row_axis, model_axis)}
     blocks = np.moveaxis(data.rechunk(whole).to_delayed(), row_axis, -1)
@@ -94,11 +59,11 @@ def _stand_in(data: Any, rows: int) -> Any:
         return {name: _stand_in(each, rows) for name, each in data.items()}
     if not is_dask(data):
         return data
-    shape = (math.nan, *data._meta.shape[1:]) if _is_frame(data) else data.shape
+    shape = (math.nan, *data._meta.shape[1:]) if _is_dask_frame(data) else data.shape
     source = Source()
     source.shape = tuple(rows if math.isnan(length) else int(length) for length in shape)
     source.strides = (0,) * len(shape)
-    if _is_frame(data) and len(shape) == 2:
+    if _is_dask_frame(data) and len(shape) == 2:
         source.labels = {1: data.columns}
     return source
 
@@ -107,10 +72,8 @@ class Distributed:
     """The arguments of one call, of which some are Dask collections."""
 
     def __init__(self, true: Any, pred: Any, weight: Any, model_axis: int | None) -> None:
-        self._arguments, self._model_axis = (
-            (true, pred, weight),
-            checked_integer(model_axis, "model_axis"),
-        )
+        self._arguments = true, pred, weight
+        self._model_axis = checked_integer(model_axis, "model_axis")
         self.job = self._outline()
 
     def _outline(self) -> Job:
@@ -120,9 +83,9 @@ class Distributed:
         known = [
             each.shape[0] if is_dask(each) else len(each)
             for each in (true, weight)
-            if each is not None and not (is_dask(each) and _is_frame(each))
+            if each is not None and not _is_dask_frame(each)
         ]
-        if not (is_dask(first) and _is_frame(first)) and np.ndim(first):
+        if not _is_dask_frame(first) and np.ndim(first):
             is_second = (
                 first is pred
                 and self._model_axis is not None
@@ -136,22 +99,15 @@ class Distributed:
     def tally(self, groups: Any, nan_policy: str, full: bool) -> Tally:
         dask, (true, pred, weight) = require("dask", "dask"), self._arguments
         axes, names = self.job.operands[1].axes, self.job.layout.model_names
+        axis, widths = None, [1] * self.job.shape[MODEL]
         if isinstance(pred, Mapping):
-            models, axis, widths = (
-                [x for each in pred.values() for x in _chunks(each, 0)],
-                None,
-                [1] * len(pred),
-            )
+            models = [chunks for each in pred.values() for chunks in _chunks(each, 0)]
         else:
             axis = axes.index(MODEL) if MODEL in axes else None
-            if axis == 0 and is_dask(pred) and _is_frame(pred):
+            if axis == 0 and _is_dask_frame(pred):
                 raise ValueError("the models of a Dask frame are its columns, so pass model_axis=1")
             models = _chunks(pred, axes.index(ROW), axis)
-            widths = (
-                pred.chunks[axis]
-                if axis is not None and len(models) > 1
-                else [self.job.shape[MODEL]]
-            )
+            widths = pred.chunks[axis] if len(models) > 1 else [len(widths)]
         shared = [None if each is None else _chunks(each, 0)[0] for each in (true, weight, groups)]
         starts, aligned = _aligned([*filter(None, shared), *models])
         trues, weights, labels = (

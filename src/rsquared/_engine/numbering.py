@@ -65,10 +65,9 @@ class _Keyed:
         ):
             return None
         seen = np.zeros(most - least + 1, bool)
+        step = max(1, self._rows // (len(seen) + 256))
         for chunk in chunks:
-            seen[chunk.memory[:: self._rows // (len(seen) + 256) or 1].astype(np.int64) - least] = (
-                True
-            )
+            seen[chunk.memory[::step].astype(np.int64) - least] = True
         return np.arange(least, most + 1, dtype=dtype) if seen.mean() >= 0.5 else None
 
     def _hashed_keys(self) -> Array:
@@ -156,7 +155,7 @@ class Numbering:
         ]
         lengths = (rows.stop - rows.start for *_, rows in self._windows)
         self._starts = [0, *itertools.accumulate(lengths)]
-        self._held: tuple[tuple[int, int], Codes] | None = None
+        self._held: dict[tuple[int, int], Codes] = {}
 
     def of_rows(self, rows: slice) -> Iterator[tuple[slice, Codes]]:
         """Parts of a range of rows, counted from its start, each with its codes."""
@@ -164,19 +163,17 @@ class Numbering:
         while start < rows.stop:
             number = bisect.bisect_right(self._starts, start) - 1
             stop = min(rows.stop, self._starts[number + 1])
-            if self._held is None or self._held[0] != (
-                start,
-                stop,
-            ):  # The next model wants the same.
-                keyed, chunk, window = self._windows[number]
-                origin = window.start - self._starts[number]
-                self._held = None
-                self._held = (
-                    (start, stop),
-                    keyed.codes(chunk, slice(origin + start, origin + stop)),
-                )
-            yield slice(start - rows.start, stop - rows.start), self._held[1]
+            yield slice(start - rows.start, stop - rows.start), self._codes(number, start, stop)
             start = stop
+
+    def _codes(self, number: int, start: int, stop: int) -> Codes:
+        """The last are kept, because the next model wants the same."""
+        if (start, stop) not in self._held:
+            keyed, chunk, window = self._windows[number]
+            origin = window.start - self._starts[number]
+            self._held.clear()
+            self._held[start, stop] = keyed.codes(chunk, slice(origin + start, origin + stop))
+        return self._held[start, stop]
 
     def rows_without_label(self) -> Iterator[Array]:
         for rows, (codes, table, least) in self.of_rows(slice(0, self._starts[-1])):

@@ -11,8 +11,9 @@ from .._kernels.compiling import Kernel
 from .._kernels.state import word_count
 from .._kernels.variant import is_readable
 from . import feed
-from .driver import are_interleaved, variant_for, wishes_for
+from .folding import are_interleaved
 from .units import add_block
+from .variants import variant_for, wishes_for
 
 # Above this many values, the general way's 50 µs no longer show.
 _LARGEST = 2**21

@@ -11,9 +11,9 @@ from .._kernels.state import word_count
 from .._kernels.variant import Variant
 from .._kernels.windows import LANES, LONGEST_CHUNK, WindowPlan, Windows
 from . import feed, tasks
-from .driver import Wishes, add_blocks
 from .tiles import choose_cell_axis
 from .units import SHARED_FROM
+from .variants import Wishes, add_blocks
 
 _FEWEST_LANES, _MOST_EXPANDING_LANES = 2 * LANES, 64 * LANES
 # A segment starts by reading a window's rows again, so it should be several windows long.

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .._api import cluster
 from .._api.accumulator import Accumulator
 from .._api.comparison import Comparison
+from .._api.reduction import reduce_on
 from .._api.significance import Ranking, compare_groups
 from .._api.storage import Contents
 from .._api.tally import Tally, collapsed, stacked, tally_of
@@ -104,9 +104,7 @@ class Files:
                 return functools.reduce(join, (read(piece, advance) for piece in self._pieces))
             delayed = require("dask", "dask").delayed
             leaves = [delayed(functools.partial(read, piece, float))() for piece in self._pieces]
-            return cluster.reduce_on(
-                self._client, leaves, join, [x.size for x in self._pieces], advance
-            )
+            return reduce_on(self._client, leaves, join, [x.size for x in self._pieces], advance)
 
 
 @contextlib.contextmanager

@@ -33,13 +33,17 @@ def empty_run(variant: Variant, lanes: int = 0) -> dict[str, Value]:
 
 
 def _limits(variant: Variant, state: State) -> dict[str, Value]:
-    """Half the budget goes to the length s, and half to s·w/W. Equal weights reach both at once."""
-    half, count = ROUNDING_BUDGET / 2, state["count"].high
+    """The length s and the weight w for which s (1 + w/W) is the budget.
+
+    Equal weights reach both at once, until the length has half of the budget.
+    """
+    count = state["count"].high
     count = simd.fold(count, simd.maximum) if count.lanes else count
-    steps = simd.sqrt(simd.minimum(count, half) * half)
+    count = simd.minimum(simd.maximum(count, 1), ROUNDING_BUDGET / 2)
+    steps = (simd.sqrt(count * (count + 4 * ROUNDING_BUDGET)) - count) / 2
     limits = {"most_steps": steps.cast("fptosi", INDEX)}
     if variant.drops_rows:
-        limits["most_weight"] = state["weight"].high * (half / simd.maximum(steps, 1))
+        limits["most_weight"] = state["weight"].high * (ROUNDING_BUDGET / steps - 1)
     return limits
 
 

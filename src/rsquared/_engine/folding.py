@@ -1,0 +1,46 @@
+"""Read narrow rows, such as those of three outputs, several at a time."""
+
+import numpy as np
+
+from .._inputs.blocks import Array, Block
+from .._kernels.combine import combine_kernel
+from .._kernels.variant import ACROSS_MIN_CELLS
+from .variants import Wishes, add_blocks
+
+# Rows of a vector or two are folded to about this many cells, if there are enough of them.
+_FOLDED_CELLS, _FOLDED_FROM_ROWS = 128, 2**17
+
+
+def are_interleaved(blocks: list[Block]) -> bool:
+    """Whether all are long runs of rows with a few cells each, such as `(n, 3)` in C order."""
+    _, cells, rows = blocks[1].values.shape
+    return (
+        1 < cells <= _FOLDED_CELLS // ACROSS_MIN_CELLS
+        and rows >= _FOLDED_FROM_ROWS
+        and all(
+            mask is None
+            and offsets is None
+            and values.shape[1] == cells
+            and values.strides[1:] == (values.itemsize, values.itemsize * cells)
+            for values, mask, offsets in blocks
+        )
+    )
+
+
+def add_interleaved(states: Array, blocks: list[Block], wishes: Wishes, *, fresh: bool) -> bool:
+    """Read several rows as one wide row of whole vectors, and then merge each cell's copies."""
+    (words, outers, cells), rows = states.shape, blocks[1].values.shape[2]
+    fold = ACROSS_MIN_CELLS * -(-_FOLDED_CELLS // (cells * ACROSS_MIN_CELLS))
+    whole = (rows - 1) // fold * fold
+    add_blocks(states, [Block(each.values[..., whole:]) for each in blocks], wishes, fresh=fresh)
+
+    def folded(values: Array) -> Block:
+        runs = values[..., :whole].swapaxes(1, 2).reshape(len(values), -1, fold * cells)
+        return Block(runs.swapaxes(1, 2))
+
+    copies = np.empty((words, outers, fold * cells))
+    add_blocks(
+        copies, [folded(each.values) for each in blocks], wishes._replace(across=True), fresh=True
+    )
+    parts = copies.reshape(words, outers, fold, cells).swapaxes(1, 2).reshape(words, -1, cells)
+    return bool(combine_kernel(wishes.full)(states, np.ascontiguousarray(parts)))
