@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parent.parent / "docs"
 LABELS = {
@@ -19,6 +18,8 @@ LABELS = {
 
 
 def main():
+    import matplotlib.pyplot as plt  # asv imports every module here, and has no matplotlib.
+
     rows = re.findall(
         r"^\| (.*?) \|.*?\|.*?\| (\S+) ([\d.]+)", (DOCS / "performance.md").read_text("utf-8"), re.M
     )
