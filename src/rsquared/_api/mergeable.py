@@ -43,9 +43,9 @@ class Mergeable(abc.ABC):
 
     def _check_mergeable(self, other: object, *options: str) -> None:
         if not self._is_like(other):
-            raise TypeError(
-                f"can only merge another {type(self).__name__}, not {type(other).__name__}"
-            )
+            name = type(self).__name__
+            one = f"{'an' if name[0] in 'AEIOU' else 'a'} {name}"
+            raise TypeError(f"can only merge {one}, not {type(other).__name__}")
         for option in options:
             if (theirs := getattr(other, option)) != (ours := getattr(self, option)):
                 raise ValueError(

@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 
 from .request import format_of
 
-_FEW_BATCHES = 4  # Then one column of one batch may be too large to load.
 _STREAMED_VALUES = 2**21
 # Polars loads a row group's whole column to decode any part of it.
 _LONGEST_LOADED = 2**22
@@ -90,16 +89,14 @@ class _Ipc:
         if not self._is_file:
             return [(1, True)]  # Its rows are not known until it is read.
         with pa.OSFile(self._path) as source:
-            count = self._open(source, []).num_record_batches
-        with pa.memory_map(self._path) if count < _FEW_BATCHES else pa.OSFile(self._path) as source:
             reader = self._open(source, self.schema.names[:1])
-            return [(len(reader.get_batch(number)), False) for number in range(count)]
+            return [(len(reader.get_batch(x)), False) for x in range(reader.num_record_batches)]
 
     def read(self, stretches: range, rows: range, columns: list[str]) -> Any:
-        # A map's pages count as the process's memory, but the system can take them back.
-        with (pa.memory_map if len(rows) > _LONGEST_LOADED else pa.OSFile)(self._path) as source:
-            reader = self._open(source, columns)
-            return _checked([reader.get_batch(each) for each in stretches], columns)
+        with pa.OSFile(self._path) as source:
+            reader, memory = self._open(source, columns), pa.default_cpu_memory_manager()
+            # Copied, because a batch of a few columns holds on to room for all of them.
+            return _checked([reader.get_batch(x).copy_to(memory) for x in stretches], columns)
 
     def stream(
         self, stretch: int, columns: list[str], most_rows: int | None = None
