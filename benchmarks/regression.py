@@ -14,7 +14,6 @@ import statistics
 import subprocess
 import sys
 import tarfile
-import tempfile
 from pathlib import Path
 
 from .compare import timer_of
@@ -73,10 +72,15 @@ def slower_jobs(sources, names, scale):
     return ratios
 
 
-def exported(commit, folder):
-    archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
+def exported(commit):
+    """The folder is kept, so that its compiled kernels serve the next comparison."""
+    tree = subprocess.check_output(["git", "rev-parse", f"{commit}:src"], cwd=ROOT, text=True)
+    folder = ROOT / ".asv" / "sources" / tree.strip()
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder.with_suffix(".part"), filter="data")
+        folder.with_suffix(".part").rename(folder)
     return folder
 
 
@@ -89,9 +93,8 @@ def main():
     arguments = parser.parse_args()
     if not (names := [name for name in JOBS if re.search(arguments.jobs, name)]):
         parser.error("no job matches")
-    with tempfile.TemporaryDirectory() as folder:
-        sources = [exported(getattr(arguments, x), Path(folder, x)) for x in ("old", "new")]
-        slower = slower_jobs(sources, names, arguments.scale)
+    sources = [exported(arguments.old), exported(arguments.new)]
+    slower = slower_jobs(sources, names, arguments.scale)
     for name, ratio in slower.items():
         print(f"{ratio:.2f}× as slow: {name}")
     print(f"{len(slower)} of {len(names)} jobs are more than {SLOWER}× as slow.")
