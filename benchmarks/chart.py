@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-
 DOCS = Path(__file__).parent.parent / "docs"
 LABELS = {
     "100 rows, float64": "R² of 100 rows",
