@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import rsquared as rs
-from rsquared._engine import driver
+from rsquared._engine import repeats, variants
 from rsquared._kernels import accumulate, reading, variant
 
 from .helpers import accumulated, assert_same, check_exactly, peak_mib
@@ -46,7 +46,8 @@ def fresh_kernels(monkeypatch):
 
     compile_ = compiling._compile
     monkeypatch.setattr(compiling, "_compile", lambda *given, cache: compile_(*given, cache=False))
-    monkeypatch.setattr(driver, "accumulate_kernel", accumulate.accumulate_kernel.__wrapped__)
+    monkeypatch.setattr(repeats, "_LARGEST", 0)  # A remembered recipe holds its kernel.
+    monkeypatch.setattr(variants, "accumulate_kernel", accumulate.accumulate_kernel.__wrapped__)
 
 
 def check_every_16_bit_value(dtype):
