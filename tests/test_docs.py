@@ -28,10 +28,10 @@ def test_examples(page):
 
 def test_the_commands(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    session = re.search(
+    transcript = re.search(
         r"```console\n(.*?)```", (ROOT / "docs/files.md").read_text("utf-8"), re.DOTALL
     )
-    for line, expected in re.findall(r"\$ (.*)\n([^$]*)", session[1]):
+    for line, expected in re.findall(r"\$ (.*)\n([^$]*)", transcript[1]):
         program, *arguments = line.split()
         if program == "cat":
             Path(*arguments).write_text(expected)

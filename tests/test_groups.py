@@ -277,6 +277,8 @@ def test_small_batches_do_not_copy_every_group(monkeypatch):
         ((Y, P, None, [[1]] * 4), TypeError, "one label for each row"),
         ((Y, P, None, Y + 0j), TypeError, "not complex128"),
         ((Y, P, None, pa.array(pd.period_range("2020", periods=4))), TypeError, "extension type"),
+        ((Y, P, None, Y.astype(np.longdouble)), TypeError, "long doubles"),
+        ((Y, P, None, [datetime.timedelta.max] * 4), ValueError, "a duration outside"),
         ((Y, P, -Y, [1] * 4), ValueError, "is -1.0 at row 0"),
         ((Y * 0 + 1e200, Y * 0 + 1e200, None, [1] * 4), ValueError, "supported range"),
         ((pd.Series(Y), P, None, pd.Series([1, 1, 2, 2])[::-1]), ValueError, "different order"),
