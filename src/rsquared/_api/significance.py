@@ -1,12 +1,11 @@
 """`compare`: standard errors, intervals and tests, as docs/comparing.md sets them out."""
 
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from .._engine.driver import accumulate
 from .._engine.grouped import BYTES_PER_CELL, states_by_group
 from .._engine.influences import row_moments
 from .._engine.numbering import Numbering
@@ -18,7 +17,7 @@ from .._kernels.state import WORD
 from .comparison import Comparison
 from .functions import NanPolicy
 from .metrics import Metrics, warn_undefined
-from .tally import Tally, model_order, without_groups
+from .tally import Tally, model_order, side_by_side, tally_of, without_groups
 
 _FEWEST_UNITS = 3
 _GROUP_TABLE_BYTES = 2**27
@@ -51,7 +50,7 @@ def compare(
     _check_outputs(job.shape[OUTPUT])
     if groups is not None:
         return _compare_by_group(job, Numbering(groups, job), nan_policy, confidence)
-    ranking = Ranking(Tally(accumulate(job, full=False, nan_policy=nan_policy), job.layout))
+    ranking = Ranking(tally_of(job, None, nan_policy, full=False))
     return ranking.comparison(ranking.row_moments(job, nan_policy), ranking.n, confidence)
 
 
@@ -81,14 +80,14 @@ def _compare_by_group(
     if models <= step:
         return compare_groups(Tally(states(slice(0, models)), job.layout), confidence)
     spans = [slice(start, min(start + step, models)) for start in range(0, models, step)]
-    pooled = [without_groups(Tally(states(cells), job.layout)).states for cells in spans]
-    ranking = Ranking(Tally(np.concatenate(pooled, axis=1), job.layout))
-    return ranking.comparison(*ranking.group_moments(states, iter(spans)), confidence)
+    pooled = [without_groups(Tally(states(cells), job.layout)) for cells in spans]
+    ranking = Ranking(side_by_side(pooled))
+    return ranking.comparison(*ranking.group_moments(states, spans), confidence)
 
 
 def compare_groups(tally: Tally, confidence: float) -> Comparison:
     """The comparison that a tally by group settles, with its groups as the units."""
-    ranking, spans = Ranking(without_groups(tally)), iter([slice(None)])
+    ranking, spans = Ranking(without_groups(tally)), [slice(None)]
     sums, units = ranking.group_moments(lambda cells: tally.states[:, :, cells], spans)
     return ranking.comparison(sums, units, confidence)
 
@@ -125,7 +124,7 @@ class Ranking:
         return row_moments(job, models, order.index(self._best), omit)[:, np.argsort(order)]
 
     def group_moments(
-        self, states_of: Callable[[slice], Array], spans: Iterator[slice]
+        self, states_of: Callable[[slice], Array], spans: Iterable[slice]
     ) -> tuple[Array, Array]:
         """The same over groups, and each model's number of groups."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._inputs.blocks import Array, Block, gathered
 from .._inputs.job import MODEL, OUTPUT, ROW, Job, Operand
-from .._inputs.sources import Index
+from .._inputs.sources import Index, everything
 from .._kernels.variant import Encoding, encoding_of
 from .tiles import few_rows_at_a_time, tiles
 
@@ -22,8 +22,7 @@ def pieces(job: Job, cell_axis: int, across: bool) -> Iterator[tuple[Index, list
 
 def whole(job: Job, order: tuple[int, int, int]) -> list[Block]:
     """The blocks of a job whose inputs are one block each."""
-    everything = tuple(slice(0, length) for length in job.shape)
-    return [_Reader(each, order).read(everything) for each in job.operands]
+    return [_Reader(each, order).read(everything(job.shape)) for each in job.operands]
 
 
 def arguments(blocks: list[Block], lane_axis: int) -> tuple[Encodings, list[Array | None]]:

@@ -32,13 +32,12 @@ class Files:
         self.paths = find_files(paths)
         self.left_out: dict[str, None] = {}  # columns of text
         self._pieces = self._plan(request)
-        self._whole = self.paths[0] if len(self.paths) == 1 else f"{self.paths[0]} and the others"
 
     def _plan(self, request: Request) -> Sequence[Piece]:
         if unknown := [path for path in self.paths if format_of(path) is None]:
-            cause = "is a folder" if unknown[0].is_dir() else "has no known ending"
             raise ValueError(
-                f"{unknown[0]}: {cause}; expected .parquet, .arrow, .csv, .tsv, .csv.gz or .npy"
+                f"{unknown[0]}: has no known ending; "
+                "expected .parquet, .arrow, .csv, .tsv, .csv.gz or .npy"
             )
         if all(format_of(path) == "npy" for path in self.paths):
             from . import npy
@@ -78,7 +77,8 @@ class Files:
         found = self._reduce(read, join, "Scoring") if self._pieces else None
         tally = found and collapsed(found[1], self._nan_policy)
         if tally is None:
-            raise ValueError(f"{self._whole}: there are no rows")
+            others = " and the others" if len(self.paths) > 1 else ""
+            raise ValueError(f"{self.paths[0]}{others}: there are no rows")
         return tally
 
     def accumulator(self, tally: Tally) -> Accumulator:
@@ -118,7 +118,7 @@ def _progress_bar(size: float, what: str, is_wanted: bool) -> Iterator[Advance]:
         yield lambda done: bar.update(min(int(done), bar.total - bar.n))
 
 
-# Some tallies to be pooled, and the last file that they came from.
+# Some tallies to be pooled, and the first file that they came from.
 _Stack = tuple[Path, tuple[Tally, ...]]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._kernels.state import SMALLEST_TRUSTED, WORD
 from .blocks import Array, as_float64
 from .job import OUTPUT, ROW, Job, Layout, Operand
-from .sources import Index, Source, blocks_of
+from .sources import Index, Source, blocks_of, everything
 
 NAN_POLICIES = ("raise", "omit", "propagate")
 
@@ -56,7 +56,7 @@ def missing_label(job: Job, rows_without_label: Iterable[Array]) -> ValueError:
     for rows in rows_without_label:
         if len(rows) and len(job.operands) > 2:
             source, span = job.operands[2].source, slice(int(rows[0]), int(rows[-1]) + 1)
-            weights = load(source, (span, *(slice(0, each) for each in source.shape[1:])))
+            weights = load(source, (span, *everything(source.shape[1:])))
             rows = rows[weights.reshape(len(weights), -1)[rows - rows[0]].any(axis=1)]
         if len(rows):
             break

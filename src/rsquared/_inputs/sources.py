@@ -207,6 +207,10 @@ class Part(Source):
         return self._source.read(self._moved(index, -self._start))
 
 
+def everything(shape: tuple[int, ...]) -> Index:
+    return tuple(slice(0, length) for length in shape)
+
+
 def blocks_of(source: Source, index: Index) -> Iterator[tuple[Index, Block]]:
     """The blocks that cover an index, in order."""
     if (pieces := source.split(index)) is None:
@@ -219,7 +223,7 @@ def as_one_block(source: Source, row_axis: int) -> Source:
     """The source if a kernel can reach all of it at once, or else an exact copy."""
     if 0 in source.shape:
         return source
-    pieces = list(blocks_of(source, tuple(slice(0, length) for length in source.shape)))
+    pieces = list(blocks_of(source, everything(source.shape)))
     (_, block), *others = pieces
     if not others and (block.offsets is None or block.offsets.shape[row_axis] == 1):
         return InMemory(block) if block.offsets is None else source

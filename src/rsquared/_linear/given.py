@@ -12,6 +12,7 @@ from .._inputs.blocks import Array
 from .._inputs.faults import load, out_of_range
 from .._inputs.job import Layout
 from .._inputs.labels import as_tuple, check_order
+from .._inputs.sources import everything
 from .._kernels.formulas import METRICS
 from .._kernels.state import UNDERFLOWED, WORD, Wide
 from .moments import Moments
@@ -59,7 +60,7 @@ def _checked_coefficients(coef: Any, moments: Moments) -> tuple[Array, Layout]:
         raise ValueError(f"coef must be shaped ({k},) or (models, {k}), not {source.shape}")
     labels = source.part_labels.get(last) or [("coef", source.labels.get(last))]
     check_order("labels", [("the features", moments.names), *labels])
-    values = load(source, tuple(slice(0, length) for length in source.shape)).reshape(-1, k)
+    values = load(source, everything(source.shape)).reshape(-1, k)
     layout = Layout(last == 1, False, as_tuple(source.labels.get(0)) if last else None)
     if not (is_finite := np.isfinite(values).all(axis=1)).all():
         raise ValueError(f"coef must be finite, but is not for model {is_finite.argmin()}")

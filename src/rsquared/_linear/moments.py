@@ -13,7 +13,7 @@ from .._inputs.adapters import as_source
 from .._inputs.blocks import Array, Block, as_float64, as_pairs
 from .._inputs.faults import load
 from .._inputs.job import MODEL, ROW, Job, Layout, Operand, prepare
-from .._inputs.sources import InMemory
+from .._inputs.sources import InMemory, everything
 from .._kernels.centring import Centre, CentrePlan
 from .._kernels.state import WORD
 from .._kernels.variant import Variant
@@ -75,8 +75,8 @@ def merged(held: Moments | None, new: Moments | None) -> Moments | None:
     if held.names and new.names and held.names != new.names:
         columns = [0, *(1 + x for x in model_order(held.names, new.names)), -1]
         new = Moments(aligned(held.tally, new.tally), new.factor[:, columns])
-    total = Moments(tally, held.factor)
-    rows = np.vstack([each.about(total.shifts()) for each in (held, new)])
+    shifts = Moments(tally, held.factor).shifts()
+    rows = np.vstack([each.about(shifts) for each in (held, new)])
     # Small batches wait until they are worth a factorisation.
     return Moments(tally, rows if len(rows) < 2 * rows.shape[1] else triangle(rows))
 
@@ -113,7 +113,7 @@ def _without_gaps(job: Job) -> Job:
     rows = job.shape[ROW]
 
     def by_row(operand: Operand) -> Array:
-        values = load(operand.source, tuple(slice(0, length) for length in operand.source.shape))
+        values = load(operand.source, everything(operand.source.shape))
         return np.moveaxis(values, operand.axes.index(ROW), 0).reshape(rows, -1)
 
     true, pred, *weight = map(by_row, job.operands)
