@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
+from .._engine.driver import recipe_of
+from .._engine.repeats import remembered
 from .._engine.vectors import add_vectors
 from .._inputs.blocks import Array
 from .._inputs.faults import checked_nan_policy, resolve_non_finite
@@ -49,19 +51,38 @@ class Accumulator(Mergeable):
         self, y_true: Any, y_pred: Any, sample_weight: Any = None, groups: Any = None
     ) -> None:
         """Add a batch of rows, which may be empty. The arguments are those of `score`."""
+        arrays = y_true, y_pred, sample_weight
         if self._model_axis is None and groups is None:
             with self._lock:
                 states, held = self._tallies[0] if self._tallies else _NO_ROWS
                 if held == ONE_NUMBER or (held == ONE_COLUMN and states.shape == _ONE_STATE):
-                    states, omit = states.copy(), self._nan_policy == "omit"
-                    if layout := add_vectors(states, y_true, y_pred, sample_weight, True, omit):
+                    after, omit = np.empty(_ONE_STATE), self._nan_policy == "omit"
+                    if layout := add_vectors(states, after, arrays, True, omit):
                         if layout is not held and self._tallies:
-                            layout = self._layout_after(states, layout)
-                        self._tallies = (_new_tally(Tally, (states, layout)),)
+                            layout = self._layout_after(after, layout)
+                        self._tallies = (_new_tally(Tally, (after, layout)),)
                         return
+        if groups is None and self._repeat(arrays):
+            return
         options = self._model_axis, groups, self._nan_policy
-        *_, tally = planned(y_true, y_pred, sample_weight, *options, full=True)
+        *_, tally = planned(*arrays, *options, full=True)
         self._absorb(tally())
+
+    def _repeat(self, arrays: tuple[Any, Any, Any]) -> bool:
+        """Add a batch like the last straight to the states, if nothing calls for more care."""
+        if self._nan_policy == "propagate":
+            return False
+        if recipe := remembered(
+            recipe_of, arrays, self._model_axis, True, self._nan_policy == "omit"
+        ):
+            with self._lock:
+                states, layout = self._tallies[0] if self._tallies else _NO_ROWS
+                if layout == recipe.layout and states.shape[1:] == recipe.shape[:2]:
+                    states, is_finite = recipe.run(arrays, len(states), before=states)
+                    if is_finite:
+                        self._tallies = (_new_tally(Tally, (states, layout)),)
+                    return is_finite
+        return False
 
     def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which is left as it is, and return this accumulator."""

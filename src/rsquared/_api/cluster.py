@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._extras import require
+from .._inputs.adapters import offers
 from .._inputs.job import MODEL, ROW, Job, checked_integer, prepare
 from .._inputs.sources import Source
 from .reduction import tree
@@ -18,9 +19,11 @@ from .tally import Tally, pooled, side_by_side, tally_of
 
 def is_dask(data: Any) -> bool:
     """xarray has the same methods, but is read in slices like any other store."""
+    if data is None or type(data) is np.ndarray:
+        return False
     if isinstance(data, Mapping):
         return any(map(is_dask, {type(each): each for each in data.values()}.values()))
-    return hasattr(data, "__dask_graph__") and hasattr(data, "_meta")
+    return offers(data, "__dask_graph__") and hasattr(data, "_meta")
 
 
 class _Chunks(NamedTuple):
@@ -32,7 +35,7 @@ class _Chunks(NamedTuple):
 
 
 def _is_dask_frame(data: Any) -> bool:
-    return hasattr(type(data), "map_partitions")
+    return offers(data, "map_partitions")
 
 
 def _rows_of(data: Any, axis: int, start: int, stop: int) -> Any:

@@ -5,11 +5,13 @@ from typing import Any, Literal, Required, TypedDict, Unpack, overload
 
 import numpy as np
 
+from .._engine.driver import recipe_of
+from .._engine.repeats import remembered
 from .._engine.vectors import add_vectors
 from .._inputs.blocks import Array
 from .._inputs.faults import NAN_POLICIES, checked_nan_policy
 from .._inputs.job import Layout
-from .._kernels.formulas import adjusted_r2, r2
+from .._kernels.formulas import adjusted_r2
 from .._kernels.state import SMALLEST_TRUSTED, WORD, word_count
 from .inputs import planned
 from .metrics import Metrics, present
@@ -19,10 +21,9 @@ from .scores import Result, Scores
 NanPolicy = Literal["raise", "omit", "propagate"]
 
 # Looked up here, because every 30 ns shows in a call on 100 rows.
-_zeros = np.zeros
+_empty = np.empty
 _UNIFORM = "uniform_average"
-_NO_OVERFLOW = 1e25  # An SSE below this has a finite ratio to any trusted SST.
-_LEAN, _FULL = (word_count(full=False), 1, 1), (word_count(full=True), 1, 1)
+_R2, _LEAN, _FULL = (1, 1, 1), (word_count(full=False), 1, 1), (word_count(full=True), 1, 1)
 _COUNT, _SSE, _SST = WORD["count"], WORD["squared_error"], WORD["true_squares"]
 
 
@@ -54,11 +55,11 @@ def score(
         TypeError: An input does not hold real numbers.
     """
     omit = checked_nan_policy(nan_policy) == "omit"
-    states = _zeros(_FULL)
+    states = _empty(_FULL)
     if (
         model_axis is None
         and groups is None
-        and (layout := add_vectors(states, y_true, y_pred, sample_weight, True, omit))
+        and (layout := add_vectors(None, states, (y_true, y_pred, sample_weight), True, omit))
     ):
         return Scores(states, layout)
     *_, tally = planned(y_true, y_pred, sample_weight, model_axis, groups, nan_policy, full=True)
@@ -135,17 +136,21 @@ def r2_score(
     Returns:
         A float, or an array if there are many models or `multioutput` is "raw_values".
     """
-    if (
-        model_axis is None
-        and multioutput is _UNIFORM
-        and type(force_finite) is bool
-        and nan_policy in NAN_POLICIES
-    ):
-        state = _zeros(_LEAN)
-        if add_vectors(state, y_true, y_pred, sample_weight, False, nan_policy == "omit"):
-            sst = state.item(_SST)
-            if sst >= SMALLEST_TRUSTED:  # Then there are two rows, and no special case.
-                return r2(state.item(_SSE), sst)
+    if multioutput is _UNIFORM and type(force_finite) is bool and nan_policy in NAN_POLICIES:
+        # Kernels can give R² itself, forced to be finite, where there is nothing to complain of.
+        omit, value, arrays = nan_policy == "omit", _empty(_R2), (y_true, y_pred, sample_weight)
+        if model_axis is None and add_vectors(None, value, arrays, False, omit):
+            if force_finite or value.item() not in (0, 1):
+                return value.item()
+        elif (
+            force_finite
+            and nan_policy != "propagate"
+            and (recipe := remembered(recipe_of, arrays, model_axis, False, omit))
+        ):
+            values, are_plain = recipe.run(arrays, words=1)
+            if are_plain:
+                means = _mean_of_outputs(values[0])
+                return means if recipe.layout.has_models else means.item()
 
     force_finite = checked_flag(force_finite, "force_finite")
     shape, layout, tally = planned(
@@ -153,14 +158,6 @@ def r2_score(
     )
     how = checked_multioutput(multioutput, shape[1], layout)
     states = tally().states
-    if (
-        how is _UNIFORM
-        and states[_SST].min() >= SMALLEST_TRUSTED
-        and states[_SSE].max() < _NO_OVERFLOW
-    ):
-        values = r2(states[_SSE], states[_SST])
-        values = values[:, 0] if shape[1] == 1 else values.sum(axis=1) / shape[1]
-        return values if layout.has_models else values.item()
     return _averaged(states, layout, how, lambda metrics: metrics.r2(force_finite=force_finite))
 
 
@@ -224,8 +221,8 @@ def adjusted_r2_score(
     force_finite = checked_flag(force_finite, "force_finite")
     intercept = checked_flag(intercept, "intercept")
     if model_axis is None and multioutput is _UNIFORM and type(n_features) is int and intercept:
-        state, omit = _zeros(_LEAN), checked_nan_policy(nan_policy) == "omit"
-        if add_vectors(state, y_true, y_pred, sample_weight, False, omit):
+        state, omit = _empty(_LEAN), checked_nan_policy(nan_policy) == "omit"
+        if add_vectors(None, state, (y_true, y_pred, sample_weight), False, omit):
             freedom, sst = state.item(_COUNT) - 1, state.item(_SST)
             if sst >= SMALLEST_TRUSTED and 0 <= n_features < freedom:
                 return adjusted_r2(state.item(_SSE) / sst, freedom, freedom - n_features)
@@ -255,11 +252,16 @@ def _averaged(
         elif how == "raw_values":
             return np.atleast_1d(present(values, layout))
         elif outputs > 1 and how == "uniform_average":
-            values = values.sum(axis=1, keepdims=True) / outputs
+            values = _mean_of_outputs(values)[:, None]
         elif outputs > 1:
             largest = metrics.sst().max(axis=1, keepdims=True)
             values = _weighted_mean(values, np.where(largest == 0, 1, metrics.sst() / largest))
         return present(values, layout._replace(has_outputs=False))
+
+
+def _mean_of_outputs(values: Array) -> Array:
+    outputs = values.shape[1]
+    return values[:, 0] if outputs == 1 else np.add.reduce(values, 1) / outputs
 
 
 def _weighted_mean(values: Array, weights: Array) -> Array:

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._engine.repeats import recipe_for
-from .._inputs.faults import checked_nan_policy
+from .._engine.driver import recipe_of
+from .._engine.repeats import remembered
+from .._inputs.faults import checked_nan_policy, resolve_non_finite
 from .._inputs.job import Layout, prepare
+from .._kernels.state import word_count
 from .cluster import Distributed, is_dask
 from .tally import Tally, tally_of
 
@@ -21,12 +23,15 @@ def planned(
 ) -> tuple[tuple[int, int, int], Layout, Callable[[], Tally]]:
     """The shape and layout of the job, for checking other options, and the call that runs it."""
     omit = checked_nan_policy(nan_policy) == "omit"
-    if groups is None and (recipe := recipe_for(true, pred, weight, model_axis, full, omit)):
+    arrays = true, pred, weight
+    if groups is None and (recipe := remembered(recipe_of, arrays, model_axis, full, omit)):
 
         def repeat() -> Tally:
-            if (states := recipe.run(true, pred, weight)) is not None:
-                return Tally(states, recipe.layout)
-            return tally_of(prepare(true, pred, weight, model_axis), None, nan_policy, full)
+            states, is_finite = recipe.run(arrays, word_count(full))
+            if not is_finite:
+                job = prepare(true, pred, weight, model_axis)
+                resolve_non_finite(states, job.layout, nan_policy, job)
+            return Tally(states, recipe.layout)
 
         return recipe.shape, recipe.layout, repeat
     if any(map(is_dask, (true, pred, weight, groups))):

@@ -12,6 +12,8 @@ from .._inputs.job import Layout
 from .._kernels.formulas import Formulas
 from .._kernels.state import SMALLEST_TRUSTED, WORD
 
+_ALL = slice(None)
+
 
 class UndefinedMetricWarning(UserWarning):
     """A metric is NaN because its data cannot define it, most often for want of rows."""
@@ -94,7 +96,7 @@ def present(values: Array, layout: Layout) -> Any:
 
 def without_absent_axes(values: Array, layout: Layout) -> Array:
     """The last two axes of `values` are the models and the outputs."""
-    return values[..., *(slice(None) if is_present else 0 for is_present in layout[:2])]
+    return values[..., _ALL if layout.has_models else 0, _ALL if layout.has_outputs else 0]
 
 
 def _user_stack_level() -> int:

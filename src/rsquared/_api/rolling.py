@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .._engine import rolling
+from .._engine import feed, rolling
+from .._engine.repeats import remembered
 from .._inputs.blocks import Array
 from .._inputs.faults import checked_nan_policy
 from .._inputs.job import checked_integer, prepare
@@ -45,6 +46,18 @@ def rolling_r2(
         raise ValueError(f"min_periods must be at most the window, {window}, not {min_rows}")
     if window == 1:
         window, min_rows = 2, 3  # No row has an R², but the input is still checked.
-    options = checked_nan_policy(nan_policy), checked_flag(force_finite, "force_finite")
-    job = prepare(y_true, y_pred, sample_weight, model_axis)
-    return without_absent_axes(rolling.rolling_r2(job, window, min_rows, *options), job.layout)
+    policy, force_finite = (
+        checked_nan_policy(nan_policy),
+        checked_flag(force_finite, "force_finite"),
+    )
+    arrays, options = (
+        (y_true, y_pred, sample_weight),
+        rolling.Options(window, min_rows, policy, force_finite),
+    )
+    if recipe := remembered(rolling.recipe_of, arrays, model_axis, options):
+        results, flags = recipe.run(feed.reordered(arrays, recipe.reorderings))
+        if flags:
+            rolling.raise_faults(flags, prepare(*arrays, model_axis), policy)
+        return without_absent_axes(results, recipe.layout)
+    job = prepare(*arrays, model_axis)
+    return without_absent_axes(rolling.rolling_r2(job, options), job.layout)

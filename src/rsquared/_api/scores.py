@@ -10,6 +10,7 @@ from .._inputs.faults import out_of_range
 from .._inputs.groups import Groups
 from .._inputs.job import Layout
 from .._kernels.formulas import METRICS
+from .._kernels.state import SMALLEST_TRUSTED, WORD
 from . import display
 from .metrics import Metrics, present
 from .options import checked_baseline, checked_features, checked_flag
@@ -26,10 +27,13 @@ class FTest(NamedTuple):
     pvalue: Result
 
 
-def _refuse_underflow_by_group(states: Array, groups: Groups) -> None:
+def _refuse_underflow(states: Array, groups: Groups | None) -> None:
+    sst = states[WORD["true_squares"]]
+    if not sst.size or sst.item(sst.argmin()) >= SMALLEST_TRUSTED:  # Quicker than `min`.
+        return
     if (lost := Metrics(states, checked=False).lost_to_underflow()).any():
-        label = groups.as_list()[np.nonzero(lost)[0][0]]
-        raise out_of_range(f"in group {label!r}, y_true and y_pred have a spread")
+        place = "" if groups is None else f"in group {groups.as_list()[lost.nonzero()[0][0]]!r}, "
+        raise out_of_range(f"{place}y_true and y_pred have a spread")
 
 
 class Scores:
@@ -42,9 +46,7 @@ class Scores:
     _metrics: tuple[str, ...] = METRICS
 
     def __init__(self, states: Array, layout: Layout) -> None:
-        if layout.groups is not None:
-            _refuse_underflow_by_group(states, layout.groups)
-        Metrics(states)  # Refuses states that underflow has robbed of digits.
+        _refuse_underflow(states, layout.groups)
         self._states, self._layout = states, layout
 
     def _read(self, name: str) -> Result:

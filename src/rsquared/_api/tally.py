@@ -46,9 +46,12 @@ def tally_of(job: Job, groups: Any, nan_policy: str, full: bool = True) -> Tally
         return Tally(accumulate(job, full=full, nan_policy=nan_policy), job.layout)
     numbering = Numbering(groups, job)
     states = states_by_group(job, numbering, nan_policy)
-    has_rows = states[WORD["count"]].any(axis=(1, 2))
+    counts, labels = states[WORD["count"]], numbering.groups.labels
+    if np.count_nonzero(counts[:-1, 0, 0]) == len(labels) and not np.count_nonzero(counts[-1]):
+        return Tally(states[:, :-1], job.layout._replace(groups=numbering.groups))
+    has_rows = counts.any(axis=(1, 2))
     kept = np.count_nonzero(has_rows)
-    found = Groups(numbering.groups.labels[has_rows[:-1]], has_missing=bool(has_rows[-1]))
+    found = Groups(labels[has_rows[:-1]], has_missing=bool(has_rows[-1]))
     states = states[:, :kept] if has_rows[:kept].all() else states.compress(has_rows, axis=1)
     return Tally(states, job.layout._replace(groups=found))
 
@@ -63,7 +66,7 @@ def pooled(held: Tally | None, new: Tally | None, nan_policy: str) -> Tally | No
         return new
     states, layout = aligned(held, new)
     if held.layout.groups is None or layout.groups is None:
-        return Tally(_merged(held.states.copy(order="C"), states, layout, nan_policy), layout)
+        return Tally(_merged(held.states, states, layout, nan_policy), layout)
 
     groups, (held_at, new_at) = union(held.layout.groups, layout.groups)
     check_size(len(groups), *states.shape[2:])
@@ -131,11 +134,13 @@ def without_groups(tally: Tally) -> Tally:
     )
 
 
-def _merged(total: Array, parts: Array, layout: Layout, nan_policy: str) -> Array:
-    """Merge into `total` one array of its shape, or several along their second axis."""
-    words, cells = len(total), total[0].size
-    parts = np.ascontiguousarray(parts).reshape(words, parts[0].size // cells, cells)
-    if not combine_kernel(words == word_count(full=True))(total.reshape(words, 1, cells), parts):
+def _merged(held: Array, parts: Array, layout: Layout, nan_policy: str) -> Array:
+    """Some states merged with one array of their shape, or with several along their second axis."""
+    total, words, cells = np.empty(held.shape), len(held), held[0].size
+    passage = (each.reshape(words, 1, cells) for each in (held, total))
+    if not combine_kernel(words == word_count(full=True))(
+        *passage, parts.reshape(words, -1, cells)
+    ):
         resolve_non_finite(total, layout, nan_policy, job=None)
     return total
 

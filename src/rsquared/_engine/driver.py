@@ -1,14 +1,20 @@
 """Accumulate a whole job: read it block by block, and choose a kernel for each."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from .._inputs.blocks import Array
+from .._inputs.blocks import Array, Block
 from .._inputs.faults import resolve_non_finite
-from .._inputs.job import MODEL, OUTPUT, ROW, Job
+from .._inputs.job import MODEL, OUTPUT, ROW, Job, Layout
+from .._kernels.accumulate import accumulate_kernel
+from .._kernels.compiling import Kernel
 from .._kernels.state import word_count
+from .._kernels.variant import Variant
 from . import feed
 from .folding import add_interleaved, are_interleaved
-from .variants import add_blocks, wishes_for
+from .units import add_block
+from .variants import add_blocks, variant_for, wants_wider_target, wishes_for
 
 
 def accumulate(job: Job, *, full: bool, nan_policy: str) -> Array:
@@ -22,9 +28,45 @@ def accumulate(job: Job, *, full: bool, nan_policy: str) -> Array:
     for piece, blocks in feed.pieces(job, cell_axis, wishes.across):
         own_states = states[:, piece[outer_axis], piece[cell_axis]]
         add = add_interleaved if are_interleaved(blocks) else add_blocks
-        finite &= add(own_states, blocks, wishes, fresh=piece[ROW].start == 0)
+        finite &= add(own_states if piece[ROW].start else None, own_states, blocks, wishes)
     if cell_axis == MODEL:
         states = states.transpose(0, 2, 1)
     if not finite:
         resolve_non_finite(states, job.layout, nan_policy, job)
     return states
+
+
+class Recipe(NamedTuple):
+    """All that `accumulate` works out for plain arrays of one form."""
+
+    shape: tuple[int, int, int]
+    layout: Layout
+    kernel: Kernel
+    variant: Variant
+    reorderings: feed.Reorderings
+    models_last: bool
+    widens_target: bool
+
+    def run(self, arrays: Any, words: int, before: Array | None = None) -> tuple[Array, bool]:
+        """What `add_block` writes and returns, with all shaped `(words, models, outputs)`."""
+        (models, outputs, _), _, kernel, variant, reorderings, models_last, widens_target = self
+        views = feed.reordered(arrays, reorderings)
+        if widens_target:
+            views[0] = views[0].astype(np.float64)
+        if not models_last:
+            after = np.empty((words, models, outputs))
+            return after, add_block(kernel, variant, before, after, views)
+        after, before = np.empty((words, outputs, models)), None if before is None else before.mT
+        return after.mT, add_block(kernel, variant, before, after, views)
+
+
+def recipe_of(job: Job, full: bool, omit: bool) -> Recipe | None:
+    cell_axis, wishes = wishes_for(job, full, omit)
+    order = (MODEL + OUTPUT - cell_axis, cell_axis, ROW)
+    if are_interleaved(blocks := feed.whole(job, order)):
+        return None
+    variant, _ = variant_for(blocks, wishes)
+    if widens_target := wants_wider_target(variant, blocks[0]):
+        variant, _ = variant_for([Block(blocks[0].values.astype(np.float64)), *blocks[1:]], wishes)
+    kernel, how = accumulate_kernel(variant), feed.reorderings(job, order)
+    return Recipe(job.shape, job.layout, kernel, variant, how, cell_axis == MODEL, widens_target)

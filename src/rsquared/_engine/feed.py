@@ -6,23 +6,40 @@ from typing import Any
 
 from .._inputs.blocks import Array, Block, gathered
 from .._inputs.job import MODEL, OUTPUT, ROW, Job, Operand
-from .._inputs.sources import Index, everything
+from .._inputs.sources import Index, InMemory, everything
 from .._kernels.variant import Encoding, encoding_of
-from .tiles import few_rows_at_a_time, tiles
+from .tiles import few_rows_at_a_time, is_one_tile, tiles
 
 Encodings = tuple[Encoding, Encoding, Encoding | None]
+Reorderings = list[tuple[Any, tuple[int, ...]]]
 
 
 def pieces(job: Job, cell_axis: int, across: bool) -> Iterator[tuple[Index, list[Block]]]:
     """Each piece with a block of every input. Those of any one cell come in row order."""
-    readers = [_Reader(each, (MODEL + OUTPUT - cell_axis, cell_axis, ROW)) for each in job.operands]
+    order = (MODEL + OUTPUT - cell_axis, cell_axis, ROW)
+    if is_one_tile(job) and all(type(each.source) is InMemory for each in job.operands):
+        yield everything(job.shape), whole(job, order)
+        return
+    readers = [_Reader(each, order) for each in job.operands]
     for tile in tiles(job, cell_axis, across):
         yield from _read(readers, tile)
 
 
 def whole(job: Job, order: tuple[int, int, int]) -> list[Block]:
     """The blocks of a job whose inputs are one block each."""
-    return [_Reader(each, order).read(everything(job.shape)) for each in job.operands]
+    return [_reordered(x.source.whole(), *_reordering(x.axes, order)) for x in job.operands]
+
+
+def reorderings(job: Job, order: tuple[int, int, int]) -> Reorderings:
+    return [_reordering(each.axes, order) for each in job.operands]
+
+
+def reordered(arrays: Any, how: Reorderings) -> list[Any]:
+    """The six arrays that a kernel takes, of inputs that are plain arrays."""
+    views: list[Any] = [None] * 6
+    for position, (expand, order) in enumerate(how):
+        views[position] = arrays[position][expand].transpose(order)
+    return views
 
 
 def arguments(blocks: list[Block], lane_axis: int) -> tuple[Encodings, list[Array | None]]:
@@ -38,6 +55,8 @@ def arguments(blocks: list[Block], lane_axis: int) -> tuple[Encodings, list[Arra
 
 def rows_of(block: Block, rows: slice) -> Block:
     values, mask, offsets = block
+    if rows.stop - rows.start == values.shape[2]:
+        return block
     return Block(values[..., rows], None if mask is None else mask[..., rows], offsets)
 
 
@@ -77,7 +96,7 @@ class _Reader:
 
     def __init__(self, operand: Operand, order: tuple[int, int, int]) -> None:
         self._source, self._axes = operand.source, operand.axes
-        self._expand, self._transpose = reordering(operand.axes, order)
+        self._expand, self._transpose = _reordering(operand.axes, order)
 
     def split(self, tile: Index) -> list[Index] | None:
         parts = self._source.split(tuple([tile[axis] for axis in self._axes]))
@@ -87,17 +106,21 @@ class _Reader:
         return [tuple(each.get(axis, span) for axis, span in enumerate(tile)) for each in spans]
 
     def read(self, tile: Index) -> Block:
-        values, mask, offsets = self._source.read(tuple([tile[axis] for axis in self._axes]))
-        expand, order = self._expand, self._transpose
-        return Block(
-            values[expand].transpose(order),
-            None if mask is None else mask[expand].transpose(order),
-            None if offsets is None else offsets[expand].transpose(order),
-        )
+        block = self._source.read(tuple([tile[axis] for axis in self._axes]))
+        return _reordered(block, self._expand, self._transpose)
+
+
+def _reordered(block: Block, expand: Any, order: tuple[int, ...]) -> Block:
+    values, mask, offsets = block
+    return Block(
+        values[expand].transpose(order),
+        None if mask is None else mask[expand].transpose(order),
+        None if offsets is None else offsets[expand].transpose(order),
+    )
 
 
 @functools.cache
-def reordering(axes: tuple[int, ...], order: tuple[int, ...]) -> tuple[Any, tuple[int, ...]]:
+def _reordering(axes: tuple[int, ...], order: tuple[int, ...]) -> tuple[Any, tuple[int, ...]]:
     """An index that appends the absent axes, and the transposition that then gives `order`."""
     absent = tuple(axis for axis in order if axis not in axes)
     return (..., *[None] * len(absent)), tuple(map((axes + absent).index, order))

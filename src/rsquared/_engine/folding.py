@@ -4,6 +4,7 @@ import numpy as np
 
 from .._inputs.blocks import Array, Block
 from .._kernels.combine import combine_kernel
+from .._kernels.state import word_count
 from .._kernels.variant import ACROSS_MIN_CELLS
 from .variants import Wishes, add_blocks
 
@@ -27,20 +28,21 @@ def are_interleaved(blocks: list[Block]) -> bool:
     )
 
 
-def add_interleaved(states: Array, blocks: list[Block], wishes: Wishes, *, fresh: bool) -> bool:
+def add_interleaved(
+    before: Array | None, after: Array, blocks: list[Block], wishes: Wishes
+) -> bool:
     """Read several rows as one wide row of whole vectors, and then merge each cell's copies."""
-    (words, outers, cells), rows = states.shape, blocks[1].values.shape[2]
+    (_, outers, cells), rows = after.shape, blocks[1].values.shape[2]
+    words = word_count(wishes.full)
     fold = ACROSS_MIN_CELLS * -(-_FOLDED_CELLS // (cells * ACROSS_MIN_CELLS))
-    whole = (rows - 1) // fold * fold
-    add_blocks(states, [Block(each.values[..., whole:]) for each in blocks], wishes, fresh=fresh)
+    whole, ends = (rows - 1) // fold * fold, np.empty((words, outers, cells))
+    add_blocks(before, ends, [Block(each.values[..., whole:]) for each in blocks], wishes)
 
     def folded(values: Array) -> Block:
         runs = values[..., :whole].swapaxes(1, 2).reshape(len(values), -1, fold * cells)
         return Block(runs.swapaxes(1, 2))
 
     copies = np.empty((words, outers, fold * cells))
-    add_blocks(
-        copies, [folded(each.values) for each in blocks], wishes._replace(across=True), fresh=True
-    )
+    add_blocks(None, copies, [folded(x.values) for x in blocks], wishes._replace(across=True))
     parts = copies.reshape(words, outers, fold, cells).swapaxes(1, 2).reshape(words, -1, cells)
-    return bool(combine_kernel(wishes.full)(states, np.ascontiguousarray(parts)))
+    return bool(combine_kernel(wishes.full)(ends, after, parts))

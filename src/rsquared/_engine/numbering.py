@@ -12,7 +12,9 @@ from .._inputs.blocks import Array
 from .._inputs.groups import Groups, sorted_groups
 from .._inputs.job import MODEL, OUTPUT, Job
 from .._inputs.keys import Chunk, Column, as_columns, named_by
+from .._kernels.addresses import address_kernel
 from .._kernels.hashing import GAVE_UP, KEY_COUNT, Hash, HashPlan, Span, SpanPlan, Table
+from .._kernels.partition import Codes, Coding
 from . import tasks
 
 _UNIT_ROWS = 2**16
@@ -20,55 +22,60 @@ _WINDOW_ROWS = 2**22  # Rows whose codes are held at once, in 16 MiB.
 _DIRECT_WINDOW_ROWS = 2**24
 _KEPT_ROWS = 2**24  # Up to here, text is hashed once and its codes are kept, in 64 MiB.
 _LARGEST_DIRECT = 2**60  # Four times a key must fit an address.
-_FEW_CELLS = 8
+_FEW_CELLS, _SHORT_SPAN = 8, 64
 _FIRST_SLOTS, _GROWTH, _SLOTS_PER_KEY = 2**13, 8, 4
 # 2⁶⁴ over the golden ratio, as an int64. Under it, consecutive integers never share a slot.
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 
 
-class Codes(NamedTuple):
+class RowCodes(NamedTuple):
     """The group of each row is `table[codes - least]`."""
 
     codes: Array
     table: Array
     least: int = 0
 
+    def for_kernel(self) -> tuple[Coding, Codes]:
+        dtype, table = self.codes.dtype, address_kernel()(self.table) - 4 * self.least
+        return Coding(dtype.itemsize, dtype.kind == "i"), Codes(
+            np.ascontiguousarray(self.codes), table
+        )
+
 
 class _Keyed:
     """A column whose distinct keys are known."""
 
     def __init__(self, column: Column, *, spare_groups: bool = False) -> None:
-        """With `spare_groups`, up to half of the keys may be absent from the column."""
+        """With `spare_groups`, some keys may be absent from the column."""
         self.column, self._rows = column, sum(each.rows for each in column.chunks)
         self._numbers: dict[int, Array] = {}
-        keys = self._filled_span() if spare_groups else None
-        self.keys = self._hashed_keys() if keys is None else keys
+        self._span = self._filled_span() if spare_groups else None
+        if self._span is None:
+            self.keys = self._hashed_keys()
+        else:
+            self.keys = np.arange(self._span.start, self._span.stop, dtype=column.integer_type)
 
-    def _filled_span(self) -> Array | None:
-        """All integers from the least key to the greatest, if a sample shows half to be present."""
+    def _filled_span(self) -> range | None:
+        """From the least key to the greatest, if that is short or a sample shows half present."""
         chunks, dtype = self.column.chunks, self.column.integer_type
-        if (
-            dtype is None
-            or self._rows < _UNIT_ROWS
-            or any(x.is_nullable or x.rows < 4 for x in chunks)
-        ):
+        if dtype is None or not chunks or any(x.is_nullable or x.rows < 4 for x in chunks):
             return None
         bounds = np.array([2**63 - 1, -(2**63)])
         for chunk in chunks:
             plan = SpanPlan(chunk.keys, bounds, chunk.rows, _UNIT_ROWS)
             tasks.run(Span(dtype.itemsize, dtype.kind == "i"), -(-chunk.rows // _UNIT_ROWS), plan)
         least, most = bounds.tolist()
-        if (
-            most - least > self._rows // 2
-            or max(-least, most) > _LARGEST_DIRECT
-            or (dtype.kind == "u" and least < 0)
-        ):
+        if max(-least, most) > _LARGEST_DIRECT or (dtype.kind == "u" and least < 0):
+            return None
+        if most - least < _SHORT_SPAN:
+            return range(least, most + 1)
+        if most - least > self._rows // 2:
             return None
         seen = np.zeros(most - least + 1, bool)
         step = max(1, self._rows // (len(seen) + 256))
         for chunk in chunks:
             seen[chunk.memory[::step].astype(np.int64) - least] = True
-        return np.arange(least, most + 1, dtype=dtype) if seen.mean() >= 0.5 else None
+        return range(least, most + 1) if 2 * np.count_nonzero(seen) >= len(seen) else None
 
     def _hashed_keys(self) -> Array:
         enough = 1 << (_SLOTS_PER_KEY * max(1, self._rows)).bit_length()
@@ -110,10 +117,12 @@ class _Keyed:
 
     def assign(self, groups: Array, missing: int) -> None:
         """Take the group of each key, and that of a null."""
-        self._by_number = np.concatenate([[missing], groups]).astype(np.int32)
-        self._direct = None
-        keys = self.keys
-        if self.column.integer_type is not None and len(keys):
+        self._by_number = np.empty(1 + len(groups), np.int32)
+        self._by_number[0], self._by_number[1:] = missing, groups
+        self._direct, keys = None, self.keys
+        if self._span is not None:
+            self._direct = self._by_number[1:], self._span.start
+        elif self.column.integer_type is not None and len(keys):
             least, most = int(keys.min()), int(keys.max())
             # Integers that lie close together index a table themselves, and need no second hash.
             if most - least < 16 * len(keys) + 1024 and max(-least, most) <= _LARGEST_DIRECT:
@@ -124,10 +133,10 @@ class _Keyed:
     def window_rows(self, chunk: Chunk) -> int:
         return _DIRECT_WINDOW_ROWS if self._direct and not chunk.is_nullable else _WINDOW_ROWS
 
-    def codes(self, chunk: Chunk, rows: slice) -> Codes:
+    def codes(self, chunk: Chunk, rows: slice) -> RowCodes:
         if self._direct and not chunk.is_nullable:
-            return Codes(chunk.memory[rows], *self._direct)
-        return Codes(self._numbers_of(chunk, rows), self._by_number)
+            return RowCodes(chunk.memory[rows], *self._direct)
+        return RowCodes(self._numbers_of(chunk, rows), self._by_number)
 
     def _numbers_of(self, chunk: Chunk, rows: slice) -> Array:
         if self._numbers:
@@ -155,9 +164,9 @@ class Numbering:
         ]
         lengths = (rows.stop - rows.start for *_, rows in self._windows)
         self._starts = [0, *itertools.accumulate(lengths)]
-        self._held: dict[tuple[int, int], Codes] = {}
+        self._held: dict[tuple[int, int], RowCodes] = {}
 
-    def of_rows(self, rows: slice) -> Iterator[tuple[slice, Codes]]:
+    def of_rows(self, rows: slice) -> Iterator[tuple[slice, RowCodes]]:
         """Parts of a range of rows, counted from its start, each with its codes."""
         start = rows.start
         while start < rows.stop:
@@ -166,7 +175,7 @@ class Numbering:
             yield slice(start - rows.start, stop - rows.start), self._codes(number, start, stop)
             start = stop
 
-    def _codes(self, number: int, start: int, stop: int) -> Codes:
+    def _codes(self, number: int, start: int, stop: int) -> RowCodes:
         """The last are kept, because the next model wants the same."""
         if (start, stop) not in self._held:
             keyed, chunk, window = self._windows[number]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 
 from .._inputs.job import MODEL, OUTPUT, ROW, Job, Operand
-from .._inputs.sources import Index
+from .._inputs.sources import Index, everything
 from .._kernels.variant import ACROSS_MIN_CELLS, ACROSS_PANEL_CELLS, DOWN_PANEL_CELLS
 
 # Values in a tile. Each costs 0.1 ms to set up, and sets a floor under the size of its units.
@@ -30,14 +30,19 @@ def choose_cell_axis(job: Job) -> tuple[int, bool]:
     return MODEL, False
 
 
+def is_one_tile(job: Job) -> bool:
+    """Unless an input is copied to be read."""
+    return 0 < math.prod(job.shape) <= TILE
+
+
 def tiles(job: Job, cell_axis: int, across: bool) -> Iterator[Index]:
     """Slices of the models, outputs and rows. Those of any one cell come in row order."""
     shape = job.shape
     if shape[ROW] == 0:
         return
     chunked = [each for each in (job.operands[1], *job.operands[::2]) if each.source.chunks]
-    if not chunked and math.prod(shape) <= TILE:
-        yield slice(0, shape[MODEL]), slice(0, shape[OUTPUT]), slice(0, shape[ROW])
+    if not chunked and is_one_tile(job):
+        yield everything(shape)
         return
 
     size = _CONVERTED_TILE if chunked else TILE

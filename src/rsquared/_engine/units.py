@@ -13,45 +13,51 @@ import numpy as np
 from .._inputs.blocks import Array
 from .._kernels.combine import combine_kernel
 from .._kernels.compiling import Kernel
+from .._kernels.state import word_count
 from .._kernels.variant import (
     ACROSS_BLOCK_ROWS,
+    ACROSS_MIN_CELLS,
     ACROSS_PANEL_CELLS,
     DOWN_PANEL_CELLS,
     TERMS_PER_LANE,
+    Variant,
 )
 from .pool import get_num_threads, team
 
 # Below this many values, waking a helper costs more than it saves.
 SHARED_FROM = 2**17
 _SMALLEST_UNIT, _LARGEST_UNIT = 2**15, 2**20
+_STATE_COST = 16  # in rows
 _UNITS_WANTED = 64
 _MAX_SEGMENT_STATES = 2**14  # 2.6 MB of full states
 _NARROWEST_PANEL = 512  # Narrower ones read memory in runs too short to stream.
+_ABREAST_PANEL_VALUES = 2**14
 _SEGMENT_STEP_DOWN = 8 * TERMS_PER_LANE
 
 
 def add_block(
-    kernel: Kernel, states: Array, arrays: Any, *, full: bool, across: bool, fresh: bool
+    kernel: Kernel, variant: Variant, before: Array | None, after: Array, arrays: Any
 ) -> bool:
-    """Add a block's six arrays to `states`, and return whether these are still finite.
+    """Add a block's six arrays to some states, and return whether the sum is finite.
 
-    `fresh` states are unwritten memory: zeroing many states on one thread would show.
+    `before` and `after` are as in `stored.Passage`, and may be one array.
     """
-    (words, outers, cells), rows = states.shape, arrays[1].shape[-1]
-    if outers * cells * rows < SHARED_FROM:
-        if fresh:
-            states.fill(0)
-        return _is_finite(kernel.call(None, states, *arrays))
+    if variant.abreast and before is after:
+        before = after.copy()  # Its vectors overlap, and would add some rows twice.
+    (_, outers, cells), rows = after.shape, arrays[1].shape[-1]
+    if outers * cells * (rows + _STATE_COST) < SHARED_FROM:
+        return _is_finite(kernel.call(None, before, after, *arrays))
 
-    plan, parts = _plan(outers, cells, rows, across, get_num_threads()), states
+    plan = _plan(outers, cells, rows, variant.across, variant.abreast, get_num_threads())
+    passage = before, after
     if plan.segments > 1:
-        parts = np.empty((words, plan.segments * outers, cells))
-        if fresh:
-            states.fill(0)
-    progress, finite = np.array([0, *plan.cuts, fresh or plan.segments > 1], np.int64), True
+        passage = None, np.empty((word_count(variant.full), plan.segments * outers, cells))
+    progress, finite = np.array([0, *plan.cuts], np.int64), True
     while progress.item(0) < plan.units:
-        finite &= _is_finite(team.run(kernel, plan.threads, progress, parts, *arrays))
-    return finite if parts is states else bool(combine_kernel(full)(states, parts))
+        finite &= _is_finite(team.run(kernel, plan.threads, progress, *passage, *arrays))
+    if plan.segments > 1:
+        return bool(combine_kernel(variant.full)(before, after, passage[1]))
+    return finite
 
 
 def _is_finite(status: int) -> bool:
@@ -68,17 +74,20 @@ class _Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def _plan(outers: int, cells: int, rows: int, across: bool, threads: int) -> _Plan:
+def _plan(outers: int, cells: int, rows: int, across: bool, abreast: bool, threads: int) -> _Plan:
     unit = min(max(outers * cells * rows // _UNITS_WANTED, _SMALLEST_UNIT), _LARGEST_UNIT)
-    panel = ACROSS_PANEL_CELLS if across else DOWN_PANEL_CELLS
-    step = ACROSS_BLOCK_ROWS if across else _SEGMENT_STEP_DOWN
-    most_segments = max(1, _MAX_SEGMENT_STATES // (outers * cells))
-    segment_rows = max(unit // min(cells, panel), -(-rows // most_segments))
-    segment_rows += -segment_rows % step
-    segments = -(-rows // segment_rows)
-
-    if across:
-        panel = min(panel, max(segments * outers * cells // (2 * threads), _NARROWEST_PANEL))
+    if abreast:
+        # A few outputs may be interleaved, and then all should find their panel in the cache.
+        in_cache = _ABREAST_PANEL_VALUES // (rows * min(outers, ACROSS_MIN_CELLS))
+        segment_rows, segments, panel = rows, 1, max(in_cache, ACROSS_MIN_CELLS)
+    else:
+        panel = ACROSS_PANEL_CELLS if across else DOWN_PANEL_CELLS
+        most_segments = max(1, _MAX_SEGMENT_STATES // (outers * cells))
+        segment_rows = max(unit // min(cells, panel), -(-rows // most_segments))
+        segment_rows += -segment_rows % (ACROSS_BLOCK_ROWS if across else _SEGMENT_STEP_DOWN)
+        segments = -(-rows // segment_rows)
+        if across:
+            panel = min(panel, max(segments * outers * cells // (2 * threads), _NARROWEST_PANEL))
     units_per_ticket = max(
         1, min(unit, 4 * _SMALLEST_UNIT) // (min(cells, panel) * min(rows, segment_rows))
     )

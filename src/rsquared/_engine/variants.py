@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._inputs.blocks import Array, Block
-from .._inputs.job import MODEL, Job
+from .._inputs.job import MODEL, OUTPUT, ROW, Job
 from .._kernels.accumulate import accumulate_kernel
 from .._kernels.variant import ACROSS_MIN_CELLS, Variant
 from . import feed
@@ -14,45 +14,58 @@ from .units import add_block
 
 # With fewer models than this, summing the target on its own costs more than it saves.
 _SHARING_MODELS = 4
+# Up to here, keeping sums in registers saves more than reading many rows at once costs.
+_ABREAST_ROWS, _ABREAST_NARROW_ROWS, _NARROW_ROW_BYTES = 64, 4096, 96
 _WIDENED_TARGET = 2**18  # The longest float32 target to copy as float64, in 2 MiB.
 
 
 class Wishes(NamedTuple):
-    """Four fields of a `Variant`. A block may be too narrow for the last two."""
+    """Five fields of a `Variant`. A block may be too narrow for the last three."""
 
     full: bool
     omit: bool
     across: bool
     shared: bool
+    abreast: bool = False
 
 
 def wishes_for(job: Job, full: bool, omit: bool) -> tuple[int, Wishes]:
     """The axis of the cells, and the variant that suits the layout."""
-    cell_axis, across = choose_cell_axis(job)
-    return cell_axis, Wishes(full, omit, across, shared=cell_axis == MODEL and not omit)
+    (cell_axis, across), rows = choose_cell_axis(job), job.shape[ROW]
+    pred = job.operands[1]
+    row_bytes = abs(pred.source.strides[pred.axes.index(ROW)])
+    is_narrow = job.shape[cell_axis] <= row_bytes <= _NARROW_ROW_BYTES and (
+        across or cell_axis == OUTPUT
+    )
+    abreast = 0 < rows <= (_ABREAST_NARROW_ROWS if is_narrow else _ABREAST_ROWS)
+    if abreast and not across:
+        widest = MODEL if job.shape[MODEL] >= ACROSS_MIN_CELLS else OUTPUT
+        if abreast := job.shape[widest] >= ACROSS_MIN_CELLS:
+            cell_axis, across = widest, True
+    return cell_axis, Wishes(full, omit, across, cell_axis == MODEL and not omit, abreast)
 
 
 def variant_for(blocks: list[Block], wishes: Wishes) -> tuple[Variant, list[Array | None]]:
     """The variant that these blocks allow, and the arrays for its kernel."""
     values, _, offsets = blocks[1]
     cells = values.shape[1] if offsets is None else max(values.shape[1], offsets.shape[1])
-    across = (
-        wishes.across
-        and cells >= ACROSS_MIN_CELLS
-        and all(offsets is None or offsets.shape[1] == 1 for _, _, offsets in blocks)
-    )
+    is_strided = all(offsets is None or offsets.shape[1] == 1 for _, _, offsets in blocks)
+    across = wishes.across and cells >= ACROSS_MIN_CELLS and (is_strided or wishes.abreast)
     encodings, arrays = feed.arguments(blocks, lane_axis=1 if across else 2)
     shared = wishes.shared and cells >= _SHARING_MODELS
-    return Variant(*encodings, wishes.full, wishes.omit, across, shared), arrays
+    options = wishes.full, wishes.omit, across, shared, across and wishes.abreast
+    return Variant(*encodings, *options), arrays
 
 
-def add_blocks(states: Array, blocks: list[Block], wishes: Wishes, *, fresh: bool) -> bool:
+def wants_wider_target(variant: Variant, true: Block) -> bool:
+    """Every model rereads the target, and would convert it again."""
+    is_small = true.offsets is None and true.values.size <= _WIDENED_TARGET
+    return variant.shared and not variant.across and true.values.dtype == np.float32 and is_small
+
+
+def add_blocks(before: Array | None, after: Array, blocks: list[Block], wishes: Wishes) -> bool:
     variant, arrays = variant_for(blocks, wishes)
-    true, true_mask, true_offsets = blocks[0]
-    is_small = true_offsets is None and true.size <= _WIDENED_TARGET
-    if variant.shared and not variant.across and true.dtype == np.float32 and is_small:
-        # Every model rereads the target, and would convert it again.
-        widened = Block(true.astype(np.float64), true_mask)
+    if wants_wider_target(variant, blocks[0]):
+        widened = blocks[0]._replace(values=blocks[0].values.astype(np.float64))
         variant, arrays = variant_for([widened, *blocks[1:]], wishes)
-    kernel = accumulate_kernel(variant)
-    return add_block(kernel, states, arrays, full=variant.full, across=variant.across, fresh=fresh)
+    return add_block(accumulate_kernel(variant), variant, before, after, arrays)

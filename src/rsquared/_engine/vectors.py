@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.adapters import plain_array
+from .._inputs.adapters import plain_arrays
 from .._inputs.blocks import Array
 from .._inputs.job import ONE_COLUMN, ONE_NUMBER, Layout
 from .._kernels.accumulate import accumulate_kernel
@@ -22,47 +22,53 @@ _small_calls: list[list[dict[Any, Callable[..., int]]]] = [[{}, {}], [{}, {}]]
 
 
 def add_vectors(
-    state: Array, true: Any, pred: Any, weight: Any, full: bool, omit: bool
+    before: Array | None, after: Array, inputs: Any, full: bool, omit: bool
 ) -> Layout | None:
-    """Add the rows to a single state, in place, and return the layout of the result.
+    """Write to `after` a single state with the rows added, and return the layout of the result.
 
-    For other input, or if anything is not finite, it returns None and leaves `state` in any
+    `inputs` are the target, the predictions, and the weights or None.
+    For other input, or if anything is not finite, it returns None and leaves `after` in any
     condition. `driver.accumulate` then does the job or names the fault.
     """
+    true, pred, weight = inputs
     if type(true) is _NDARRAY and type(pred) is _NDARRAY and weight is None:
         # The commonest call does nothing else: each step here is a twentieth of its time.
         call = _small_calls[full][omit].get((true.dtype, true.strides, pred.dtype, pred.strides))
         if call and len(true) == len(pred) < SHARED_FROM:
-            return ONE_NUMBER if call(None, state, true, pred, None, None, None, None) > 0 else None
+            status = call(None, before, after, true, pred, None, None, None, None)
+            return ONE_NUMBER if status > 0 else None
+    if type(true) is _NDARRAY and true.shape[1:] > (1,):
+        return None
 
-    vectors: list[Any] = []
+    if (vectors := plain_arrays(inputs[:2] if weight is None else inputs)) is None:
+        return None
     storage: list[Any] = []
     columns = 0
-    for data in (true, pred) if weight is None else (true, pred, weight):
-        array = data if type(data) is _NDARRAY else plain_array(data)
-        if array is not None and array.shape[1:] == (1,):
-            array, columns = array[:, 0], columns + (len(vectors) < 2)
-        if array is None or array.ndim != 1 or (vectors and len(array) != len(vectors[0])):
+    for position, array in enumerate(vectors):
+        if array.shape[1:] == (1,):
+            vectors[position] = array = array[:, 0]
+            columns += position < 2
+        if array.ndim != 1 or len(array) != len(vectors[0]):
             return None
-        vectors.append(array)
         storage += array.dtype, array.strides
-    if len(vectors[0]) > TILE or (kernel := _kernel(full, omit, *storage)) is None:
+    if len(vectors[0]) > TILE or (found := _kernel(full, omit, *storage)) is None:
         return None
     arrays = (*vectors, None, None, None, None)[:6]
-    if not add_block(kernel, state, arrays, full=full, across=False, fresh=False):
+    if not add_block(*found, before, after, arrays):
         return None
     return ONE_COLUMN if columns == 2 else ONE_NUMBER
 
 
 @functools.lru_cache(maxsize=_REMEMBERED)
-def _kernel(full: bool, omit: bool, *storage: Any) -> Kernel | None:
+def _kernel(full: bool, omit: bool, *storage: Any) -> tuple[Kernel, Variant] | None:
     """The kernel for each input's dtype and strides, or None if one needs converting."""
     encodings: list[Any] = [None, None, None]
     for position, (dtype, strides) in enumerate(zip(storage[::2], storage[1::2], strict=True)):
         if not is_readable(dtype):
             return None
         encodings[position] = encoding_of(dtype, strides[0])
-    kernel = accumulate_kernel(Variant(encodings[0], encodings[1], encodings[2], full, omit))
+    variant = Variant(encodings[0], encodings[1], encodings[2], full, omit)
+    kernel = accumulate_kernel(variant)
     if len(calls := _small_calls[full][omit]) < _REMEMBERED:
         calls[storage] = kernel.call
-    return kernel
+    return kernel, variant

@@ -13,17 +13,20 @@ import numpy as np
 from .._kernels.variant import BFLOAT16, is_readable
 from .arrow import from_arrow
 from .blocks import Array, Block, as_block, from_objects, in_place, ragged
-from .labels import check_order
+from .labels import check_order, plainly_equal
 from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked, addresses_of
 
 _MAX_AXES = 3
 _LIST_BLOCK = 2**14  # A list with this many numbers is converted a slice at a time.
+_POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32")
 _LONG_PART = 2**10  # Nested lists or arrays this long are worth reading one by one.
 
 
 def as_source(data: Any, name: str) -> Source:
     """`name` is what messages call the data."""
     kind: type = type(data)
+    if kind is np.ndarray and is_readable(data.dtype):
+        return InMemory(Block(data))
     return _adapter_for(kind)(data, name)
 
 
@@ -38,14 +41,44 @@ def plain_array(data: Any) -> Array | None:
             return _tensor_array(data, "")
         except TypeError:
             return None  # `as_source` raises it again, with the argument's name.
+    if _has(kind, "to_physical", "n_chunks") and data.n_chunks() == 1 and not data.null_count():
+        return data.to_numpy() if str(data.dtype) in _POLARS_NUMBERS else None
     return np.asarray(data) if adapter is _from_array_like else None
+
+
+def plain_arrays(inputs: Iterable[Any]) -> list[Array] | None:
+    """`plain_array` of each. Series count too, if their labels leave nothing to check."""
+    arrays, index = [], None
+    for data in inputs:
+        kind: type = type(data)
+        if kind is np.ndarray:
+            array = data
+        elif _adapter_for(kind) is _from_pandas_series:
+            if index is not None and not plainly_equal(index, data.index):
+                return None
+            array, index = data.values, data.index
+        else:
+            array = plain_array(data)
+        if type(array) is not np.ndarray:
+            return None
+        arrays.append(array)
+    return arrays
+
+
+def offers(data: Any, *attributes: str) -> bool:
+    """Asks the type, and only once: a data frame takes long to find that it lacks an attribute."""
+    kind: type = type(data)
+    return _has(kind, *attributes)
+
+
+@functools.lru_cache(maxsize=1024)
+def _has(kind: type, *attributes: str) -> bool:
+    return all(hasattr(kind, each) for each in attributes)
 
 
 @functools.lru_cache(maxsize=256)
 def _adapter_for(kind: type) -> Callable[[Any, str], Source]:
-    def has(*attributes: str) -> bool:
-        return all(hasattr(kind, each) for each in attributes)
-
+    has = functools.partial(_has, kind)
     rules: list[tuple[bool, Callable[[Any, str], Source]]] = [
         (issubclass(kind, Source), lambda source, _: source),
         (issubclass(kind, np.ndarray), _from_ndarray),

@@ -1,6 +1,7 @@
 """The labels of groups: one sorted form for all containers, and how two sets of them join."""
 
 import datetime
+import itertools
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -32,10 +33,11 @@ def sorted_groups(parts: list[Array]) -> tuple[Groups, list[Array]]:
     A missing label's position is one past the last.
     """
     cleaned = [_clean(part) for part in parts]
-    distinct, positions = _distinct([labels for labels, _ in cleaned])
-    numbers = [np.full(len(is_missing), len(distinct)) for _, is_missing in cleaned]
-    for number, found, (_, is_missing) in zip(numbers, positions, cleaned, strict=True):
-        number[~is_missing] = found
+    distinct, numbers = _distinct([labels for labels, _ in cleaned])
+    for position, (_, is_missing) in enumerate(cleaned):
+        if is_missing is not None:
+            found, numbers[position] = numbers[position], np.full(len(is_missing), len(distinct))
+            numbers[position][~is_missing] = found
     return Groups(distinct), numbers
 
 
@@ -50,20 +52,27 @@ def union(a: Groups, b: Groups) -> tuple[Groups, list[Array]]:
 
 def _distinct(parts: list[Array]) -> tuple[Array, list[Array]]:
     joined = _joined([part for part in parts if len(part)] or [np.empty(0, np.int64)])
-    if joined.dtype != object:
-        labels, positions = np.unique(joined, return_inverse=True)
+    try:
+        order = _order(joined)
+    except TypeError as error:
+        raise TypeError(
+            f"groups must hold labels of one kind that can be sorted: {error}"
+        ) from None
+    ordered, positions = joined[order], np.empty(len(joined), np.intp)
+    if np.count_nonzero(repeats := ordered[1:] == ordered[:-1]):
+        is_new = np.append(True, ~repeats)
+        ordered, positions[order] = ordered[is_new], np.cumsum(is_new) - 1
     else:
-        items = joined.tolist()
-        try:
-            order = np.array(sorted(range(len(items)), key=items.__getitem__))
-        except TypeError as error:
-            raise TypeError(
-                f"groups must hold labels of one kind that can be sorted: {error}"
-            ) from None
-        ordered, positions = joined[order], np.empty(len(items), np.intp)
-        is_new = np.append(True, ordered[1:] != ordered[:-1])
-        labels, positions[order] = ordered[is_new], np.cumsum(is_new) - 1
-    return labels, np.split(positions, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
+        positions[order] = np.arange(len(order))
+    edges = itertools.pairwise(itertools.accumulate(map(len, parts), initial=0))
+    return ordered, [positions[start:stop] for start, stop in edges]
+
+
+def _order(labels: Array) -> Array:
+    if labels.dtype != object:
+        return labels.argsort()
+    items = labels.tolist()  # Python sorts text three times as fast as NumPy does.
+    return np.fromiter(sorted(range(len(items)), key=items.__getitem__), np.intp, len(items))
 
 
 def objects(items: Any) -> Array:
@@ -94,8 +103,8 @@ def _joined(parts: list[Array]) -> Array:
     return np.concatenate(parts, dtype=object)
 
 
-def _clean(labels: Array) -> tuple[Array, Array]:
-    """The labels that are present, in their standard dtype, and which are missing."""
+def _clean(labels: Array) -> tuple[Array, Array | None]:
+    """The labels that are present, in their standard dtype, and which are missing if any can be."""
     kind = labels.dtype.kind
     if labels.dtype.char == "g":
         raise TypeError("groups must not hold long doubles; convert them to integers or float64")
@@ -104,12 +113,12 @@ def _clean(labels: Array) -> tuple[Array, Array]:
         labels = labels[~is_missing].astype(labels.dtype.newbyteorder("="))
         return _of_floats(labels) if kind == "f" else labels, is_missing
     if kind == "b":
-        return labels.view(np.uint8) != 0, np.zeros(len(labels), bool)
-    if kind in "iu" and labels.max(initial=0) < 2**63:
-        return labels.astype(np.int64), np.zeros(len(labels), bool)
+        return labels.view(np.uint8) != 0, None
+    if kind == "i" or (kind == "u" and labels.max(initial=0) < 2**63):
+        return labels.astype(np.int64), None
     items = labels.tolist()
     if set(map(type, items)) == {str}:
-        return labels.astype(object, copy=False), np.zeros(len(items), bool)
+        return labels.astype(object, copy=False), None
     return _of_objects(items)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._kernels.hashing import Keys
 from . import arrow
+from .adapters import offers
 from .arrow_abi import items_at, memory, receive_all
 from .blocks import Array
 from .groups import objects
@@ -24,6 +25,7 @@ _TEXT_FORMS: dict[bytes, _Form] = {
     **dict.fromkeys([b"U", b"Z"], ("offsets", 8)),
     **dict.fromkeys([b"vu", b"vz"], ("views", 0)),
 }
+_FEW_TEXTS, _LONG_TEXT, _FEW_CATEGORY_ROWS = 64, 64, 2**13
 _UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
 _TIME_TYPES = {
     b"tdD": "M8[D]",
@@ -56,9 +58,9 @@ class Column(NamedTuple):
 
 def as_columns(groups: Any, job: Job) -> list[Column]:
     """The labels of a job's rows, as one or more columns end to end."""
-    groups = groups.compute() if hasattr(groups, "map_partitions") else groups
-    index = groups.index if hasattr(groups, "iloc") else None
-    if hasattr(groups, "dims") and len(groups.dims) == 1:
+    groups = groups.compute() if offers(groups, "map_partitions") else groups
+    index = groups.index if offers(groups, "iloc") else None
+    if offers(groups, "dims") and len(groups.dims) == 1:
         index = groups.indexes.get(groups.dims[0])
     columns = _columns(groups)
     if (rows := sum(chunk.rows for each in columns for chunk in each.chunks)) != job.shape[ROW]:
@@ -72,6 +74,8 @@ def as_columns(groups: Any, job: Job) -> list[Column]:
 
 
 def _columns(groups: Any) -> list[Column]:
+    if type(groups) is np.ndarray and groups.ndim == 1 and groups.dtype.kind in "iu":
+        return [_of_array(groups)]
     if isinstance(groups, str | bytes | Mapping | set) or not hasattr(groups, "__len__"):
         raise TypeError(f"groups must be an array with a label for each row, not {groups!r:.60}")
     shape = tuple(getattr(groups, "shape", (0,)))
@@ -80,9 +84,9 @@ def _columns(groups: Any) -> list[Column]:
     elif len(shape) != 1:
         raise ValueError(f"groups must be one column of labels, shaped (n,), not {shape}")
 
-    if hasattr(groups, "factorize"):
+    if offers(groups, "factorize"):
         return _of_pandas(groups)
-    if hasattr(groups, "to_physical") and hasattr(groups.dtype, "categories"):
+    if offers(groups, "to_physical") and hasattr(groups.dtype, "categories"):
         return _of_polars_categories(groups)
     if hasattr(groups, "__arrow_c_stream__") or hasattr(groups, "__arrow_c_array__"):
         return _of_arrow(groups)
@@ -147,12 +151,12 @@ def _of_pandas(data: Any) -> list[Column]:
 
 
 def _of_polars_categories(series: Any) -> list[Column]:
-    """Polars takes longer to export these as an Arrow dictionary than we take to score them."""
+    """Polars takes longer to export many as an Arrow dictionary than we take to score them."""
 
     def name(codes: Array) -> Array:
         return objects(type(series)(codes).cat.to(series.dtype).to_list())
 
-    if not hasattr(series.cat, "to"):
+    if len(series) <= _FEW_CATEGORY_ROWS or not hasattr(series.cat, "to"):
         return _of_arrow(series)
     return [each._replace(name=name) for each in _of_arrow(series.to_physical())]
 
@@ -217,9 +221,17 @@ def _of_batches(code: bytes, batches: list[Any], owner: object) -> Column:
 
 
 def _texts(entries: Array) -> Array:
-    first = int(entries[entries[:, 1] > 0, 0].min(initial=2**63 - 1))
-    starts = np.where(entries[:, 1] > 0, entries[:, 0] - first, 0)
-    stops = starts + entries[:, 1]
-    span = memory(first, stops.max(initial=0), np.uint8, None).data
-    pieces = map(slice, starts.tolist(), stops.tolist())
-    return objects([str(span[piece], "utf-8", "surrogateescape") for piece in pieces])
+    if len(entries) > _FEW_TEXTS and entries[:, 1].mean() < _LONG_TEXT:
+        # One call decodes them all, unless some hold the byte that is put between them.
+        addresses, lengths = entries[entries[:, 1] > 0].T
+        ends = np.cumsum(entries[:, 1] + 1)
+        is_text = np.ones(ends[-1], bool)
+        is_text[ends - 1] = False
+        each_byte = np.repeat(addresses - (np.cumsum(lengths) - lengths), lengths)
+        joined = np.zeros(ends[-1], np.uint8)
+        joined[is_text] = items_at(each_byte + np.arange(len(each_byte)), joined.dtype)
+        texts = str(joined[:-1].data, "utf-8", "surrogateescape").split("\0")
+        if len(texts) == len(entries):
+            return objects(texts)
+    pieces = itertools.starmap(ctypes.string_at, entries.tolist())
+    return objects([each.decode(errors="surrogateescape") for each in pieces])

@@ -29,7 +29,7 @@ def _comparable(labels: Any) -> Any:
     return labels.tolist()
 
 
-def _plainly_equal(a: Any, b: Any) -> bool:
+def plainly_equal(a: Any, b: Any) -> bool:
     if hasattr(a, "nlevels") and hasattr(b, "nlevels"):
         return a is b or (a.dtype == b.dtype and a.equals(b))
     return as_tuple(a) == as_tuple(b)
@@ -56,7 +56,7 @@ def _fingerprint(labels: Any) -> tuple[int, int]:
 
 def _is_reordering(a: Any, b: Any) -> bool:
     spans = (slice(start, start + _BLOCK) for start in range(0, len(a), _BLOCK))
-    if _plainly_equal(a, b) or all(as_tuple(a[span]) == as_tuple(b[span]) for span in spans):
+    if plainly_equal(a, b) or all(as_tuple(a[span]) == as_tuple(b[span]) for span in spans):
         return False
     return Counter(_comparable(a)) == Counter(_comparable(b))
 
@@ -65,7 +65,7 @@ def check_order(what: str, labelled: Iterable[tuple[str, Any]]) -> None:
     """Refuse inputs, given as (name, labels or None), that order the same labels differently."""
     distinct: list[tuple[str, Any]] = []
     for name, labels in labelled:
-        if labels is not None and not (distinct and _plainly_equal(distinct[-1][1], labels)):
+        if labels is not None and not (distinct and plainly_equal(distinct[-1][1], labels)):
             distinct.append((name, labels))
     if len(distinct) < 2:
         return
@@ -80,5 +80,5 @@ def check_order(what: str, labelled: Iterable[tuple[str, Any]]) -> None:
                     "unclear which values pair up. To pair by label, put one in the other's order "
                     "(with reindex, say); to pair by position, pass plain arrays (with to_numpy)"
                 )
-        if not any(_plainly_equal(other_labels, labels) for _, other_labels in alike):
+        if not any(plainly_equal(other_labels, labels) for _, other_labels in alike):
             alike.append((name, labels))

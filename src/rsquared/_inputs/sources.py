@@ -36,6 +36,10 @@ class Source:
     def read(self, index: Index) -> Block:
         raise NotImplementedError
 
+    def whole(self) -> Block:
+        """Of a source that is one block."""
+        return self.read(everything(self.shape))
+
 
 class InMemory(Source):
     def __init__(self, block: Block, owner: object = None) -> None:
@@ -48,6 +52,9 @@ class InMemory(Source):
     def read(self, index: Index) -> Block:
         values, mask, _ = self.block
         return Block(values[index], None if mask is None else mask[index])
+
+    def whole(self) -> Block:
+        return self.block
 
 
 class Sliced(Source):
@@ -208,7 +215,7 @@ class Part(Source):
 
 
 def everything(shape: tuple[int, ...]) -> Index:
-    return tuple(slice(0, length) for length in shape)
+    return tuple([slice(0, length) for length in shape])
 
 
 def blocks_of(source: Source, index: Index) -> Iterator[tuple[Index, Block]]:

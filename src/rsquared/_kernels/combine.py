@@ -1,4 +1,4 @@
-"""The kernel that merges one array of states into another."""
+"""The kernel that merges arrays of states."""
 
 import functools
 from collections.abc import Callable
@@ -6,37 +6,36 @@ from collections.abc import Callable
 from . import simd
 from .arguments import View
 from .compiling import compile_kernel
-from .simd import Value
-from .state import merge
-from .stored import StoredStates
+from .simd import Value, Variable, loop
+from .state import Wides, merge
+from .stored import Passage
 
 _LANES = 4
 
 
 @functools.cache
 def combine_kernel(full: bool) -> Callable[..., int]:
-    """`kernel(total, parts)` merges `parts` into `total`, and returns whether all is finite.
+    """`kernel(before, after, parts)` returns whether all is finite; see `stored.Passage`.
 
-    `total` is shaped `(words, outer, cell)`, with adjacent cells. `parts` is one or more arrays
-    of that shape, joined along `outer`, and they are merged in order.
+    `parts` is one or more arrays of states joined along `outer`, which are merged in order.
     """
     return compile_kernel(_combine, full).call
 
 
-def _combine(full: bool, total: View, parts: View) -> int:
-    _, outers, cells = total.shape
-    finite = 1
-    for part in range(parts.shape[1]):
-        outer = part % outers
-        for cell in range(0, cells, _LANES):
-            finite &= _merge_cells(full, total, outer, parts, part, cell)
+def _combine(full: bool, before: View, after: View, parts: View) -> int:
+    finite: int = _merge_all(full, before, after, parts)
     return finite
 
 
 @simd.traced
-def _merge_cells(
-    full: bool, total: View, outer: Value, parts: View, part: Value, cell: Value
-) -> Value:
-    a = StoredStates(total, outer, cell, _LANES, total.shape[2])
-    b = a._replace(array=parts, outer=part)
-    return a.write(merge(a.read(full), b.read(full)))
+def _merge_all(full: bool, before: View, after: View, parts: View) -> Value:
+    (_, outers, cells), finite = after.shape, Variable(simd.truth(True))
+    for outer in loop(0, outers):
+        passage = Passage(before, after, outer)
+        for cell in loop(0, cells, _LANES):
+            total = Wides(passage.read(full, cell, _LANES, cells))
+            for part in loop(outer, parts.shape[1], outers):
+                new = Passage(parts, after, part).read(full, cell, _LANES, cells)
+                total.set(merge(total.get(), new))
+            finite.set(passage.write(total.get(), cell, cells) & finite.get())
+    return finite.get()

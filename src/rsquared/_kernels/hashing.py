@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from . import simd, system
 from .arguments import View
-from .simd import INDEX, Value, Variable, loop, when, where
+from .simd import INDEX, Value, Variable, load_unsigned, loop, when, where
 
 # The words of a table's header.
 KEY_COUNT, LOCK, GAVE_UP = range(3)
@@ -82,7 +82,7 @@ class Hash(NamedTuple):
     def _is_valid(self, keys: Keys, position: Value) -> Value:
         if not self.nullable:
             return simd.truth(True)
-        return (_unsigned(keys.validity + (position >> 3), 1) >> (position & 7) & 1).differs(0)
+        return (load_unsigned(keys.validity + (position >> 3), 1) >> (position & 7) & 1).differs(0)
 
     def _key(self, keys: Keys, position: Value) -> tuple[Value, Value]:
         """The address and the length of a key."""
@@ -92,19 +92,19 @@ class Hash(NamedTuple):
             return address, simd.index(self.width) if self.width else keys.size
         if self.storage == "offsets":
             start, stop = (
-                _unsigned(keys.step + (position + n) * self.width, self.width) for n in (0, 1)
+                load_unsigned(keys.step + (position + n) * self.width, self.width) for n in (0, 1)
             )
             return keys.data + start, stop - start
         view = keys.data + position * 16
-        length, address = _unsigned(view, 4), Variable(view + 4)
+        length, address = load_unsigned(view, 4), Variable(view + 4)
         with when(length > 12):
-            buffer = simd.load(keys.step + 8 * _unsigned(view + 8, 4), INDEX)
-            address.set(buffer + _unsigned(view + 12, 4))
+            buffer = simd.load(keys.step + 8 * load_unsigned(view + 8, 4), INDEX)
+            address.set(buffer + load_unsigned(view + 12, 4))
         return address.get(), length
 
     def _find(self, table: Table, address: Value, length: Value, stopped: Variable) -> Value:
         if self.is_word:
-            marks = [_unsigned(address, self.width)]
+            marks = [load_unsigned(address, self.width)]
             digest = marks[0] * table.multiplier
         else:
             marks = [*_ends(address, length), length]
@@ -177,20 +177,16 @@ class Span(NamedTuple):
         system.atomic("max", plan.bounds + 8, most.get())
 
 
-def _unsigned(address: Value, size: int) -> Value:
-    return simd.load(address, ir.IntType(8 * size)).cast("zext", INDEX)
-
-
 def _ends(address: Value, length: Value) -> list[Value]:
     """Two words that, with its length, tell a key of up to 16 bytes from all others."""
     first, last = Variable(simd.index(0)), Variable(simd.index(0))
     for size, applies in ((8, length >= 8), (4, (length >= 4) & (length < 8))):
         with when(applies):
-            first.set(_unsigned(address, size))
-            last.set(_unsigned(address + length - size, size))
+            first.set(load_unsigned(address, size))
+            last.set(load_unsigned(address + length - size, size))
     with when((length > 0) & (length < 4)):
-        first.set(_unsigned(address, 1) | _unsigned(address + (length >> 1), 1) << 8)
-        last.set(_unsigned(address + length - 1, 1))
+        first.set(load_unsigned(address, 1) | load_unsigned(address + (length >> 1), 1) << 8)
+        last.set(load_unsigned(address + length - 1, 1))
     return [first.get(), last.get()]
 
 
@@ -203,14 +199,16 @@ def _digest(marks: list[Value], address: Value, multiplier: Value) -> Value:
     first, last, length = marks
     digest = Variable(mixed(length * multiplier, first))
     for offset in loop(8, length - 8, 8):
-        digest.set(mixed(digest.get(), _unsigned(address + offset, 8)))
+        digest.set(mixed(digest.get(), load_unsigned(address + offset, 8)))
     return mixed(digest.get(), last) * multiplier
 
 
 def _same_middle(a: Value, b: Value, length: Value) -> Value:
     difference = Variable(simd.index(0))
     for offset in loop(8, length - 8, 8):
-        difference.set(difference.get() | (_unsigned(a + offset, 8) ^ _unsigned(b + offset, 8)))
+        difference.set(
+            difference.get() | (load_unsigned(a + offset, 8) ^ load_unsigned(b + offset, 8))
+        )
     return difference.get().equals(0)
 
 

@@ -69,3 +69,15 @@ def across(
         return source.address(Position(panel.outer, cell, row))
 
     return look_ahead
+
+
+def abreast(source: Input, first: Position, rows: Value, lanes: int) -> Callable[[Value], None]:
+    """The prefetch for each row of one vector of cells."""
+    size, (_, cell_stride, row_stride) = source.encoding.size, source.values.strides
+    # Cells that hold their rows, and narrow rows, are one stream. Else each row is its own.
+    is_stream = (cell_stride > row_stride) | (row_stride <= _AHEAD_ACROSS)
+    origin = source.address(first._replace(cell=where(cell_stride > row_stride, first.cell, 0)))
+    rank = where(cell_stride > row_stride, 0, first.cell * rows * size)
+    start = where(is_stream, origin + rank + _AHEAD_ALONE, source.address(first) + _AHEAD_ACROSS)
+    step = where(is_stream, lanes * simd.minimum(cell_stride, row_stride), row_stride)
+    return lambda row: simd.prefetch(start + row * step)

@@ -37,6 +37,11 @@ class Input(NamedTuple):
             address += simd.load(address_in(self.side, at), INDEX)
         return address
 
+    def address_on(self, at: Position, rows_on: Value) -> Value:
+        """Some rows after `at`, for an encoding whose step is that between rows."""
+        step, size = self.encoding.step, self.encoding.size
+        return self.address(at) + rows_on * (step * size if step else self.values.strides[ROW])
+
     def read(self, at: Position, axis: int, lanes: int, rows_on: Value | int = 0) -> Wide:
         """Read `lanes` neighbours along `axis`, starting some rows after `at`."""
 

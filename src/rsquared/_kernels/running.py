@@ -12,7 +12,7 @@ from typing import Protocol
 from . import simd
 from .simd import DOUBLE, INDEX, Value, Variable, when
 from .state import State, Wide, Wides, choose, merge, merge_if_any
-from .sums import Rows, add_rows, block_state, counted, sides, sum_names
+from .sums import Rows, add_rows, block_state, counted, new_run, sides, sum_names
 from .variant import ROUNDING_BUDGET, Variant
 
 # Whole numbers: the rows pushed in this run, omitted ones included, and the most that it may take.
@@ -47,9 +47,6 @@ def _limits(variant: Variant, state: State) -> dict[str, Value]:
     return limits
 
 
-AddRow = Callable[[Mapping[str, Value]], dict[str, Value]]
-
-
 class Running(Protocol):
     """Where a running state lives: in registers, or in a table."""
 
@@ -57,11 +54,11 @@ class Running(Protocol):
     def set_settled(self, state: State) -> None: ...
     def recent(self) -> dict[str, Value]: ...
     def set_recent(self, sums: Mapping[str, Value]) -> None: ...
-    def advance(self, add_row: AddRow) -> None:
-        """Add a row to the recent sums, or to empty sums that are then added to those."""
+    def advance(self, shifts: Mapping[str, Wide], rows: Rows) -> None:
+        """Add a row to the recent sums: by `with_row`, or as its `terms`."""
 
 
-def _means(variant: Variant, state: State) -> dict[str, Wide]:
+def means(variant: Variant, state: State) -> dict[str, Wide]:
     return {side: state[f"{side}_mean"] for side in sides(variant)}
 
 
@@ -75,11 +72,11 @@ def total(variant: Variant, running: Running) -> State:
     state, recent = running.settled(), running.recent()
     result = Wides(state)
     with when(recent["steps"] > 0):
-        result.set(merge(state, _as_state(variant, recent, _means(variant, state))))
+        result.set(merge(state, _as_state(variant, recent, means(variant, state))))
     return result.get()
 
 
-def _with_row(
+def with_row(
     variant: Variant, sums: Mapping[str, Value], shifts: Mapping[str, Wide], rows: Rows
 ) -> dict[str, Value]:
     variables = {name: Variable(value) for name, value in sums.items()}
@@ -89,33 +86,54 @@ def _with_row(
     }
 
 
+def is_spent(variant: Variant, recent: Mapping[str, Value], added: Mapping[str, Value]) -> Value:
+    """Whether a run lacks the room for some more steps, and their weight or count."""
+    spent = recent["steps"] + added["steps"] > recent["most_steps"]
+    if variant.drops_rows:
+        name = "weight" if variant.weight else "count"
+        spent |= simd.any_lane(recent[name] + added[name] > recent["most_weight"])
+    return spent
+
+
+def terms(variant: Variant, shifts: Mapping[str, Wide], rows: Rows) -> dict[str, Value]:
+    """What some rows add to each sum of a run."""
+    names = [name for name in recent_names(variant) if name != "most_weight"]
+    sums = new_run(names, rows.pred.high.lanes)
+    add_rows(variant, sums, shifts, rows)
+    return {name: each.get() for name, each in sums.items()}
+
+
 def push(variant: Variant, running: Running, rows: Rows) -> None:
     """Add one row to each lane. All lanes have one weight, which the caller has checked."""
-    with when(simd.truth(True) if rows.weight is None else rows.weight.differs(0)):
-        state, recent = running.settled(), running.recent()
-        is_spent = recent["steps"] >= recent["most_steps"]
-        if variant.drops_rows:
-            name = "weight" if variant.weight else "count"
-            weight = _with_row(variant, {name: recent[name]}, _means(variant, state), rows)[name]
-            is_spent |= simd.any_lane(weight > recent["most_weight"])
-        with simd.seldom(is_spent) as (rarely, usually):
+
+    def add_or_else(otherwise: Callable[[], None]) -> None:
+        shifts = means(variant, running.settled())
+        added = terms(variant, shifts, rows) | {"steps": simd.index(1)}
+        with simd.seldom(is_spent(variant, running.recent(), added)) as (rarely, usually):
             with usually:
-                shifts = _means(variant, state)
-                running.advance(lambda sums: _with_row(variant, sums, shifts, rows))
+                running.advance(shifts, rows)
             with rarely:
-                _settle(variant, running, rows)
+                otherwise()
+
+    def restart(state: State) -> None:
+        running.set_settled(state)
+        running.set_recent(empty_run(variant, rows.pred.high.lanes) | _limits(variant, state))
+
+    def settle() -> None:
+        with when(running.recent()["steps"] > 0):
+            restart(total(variant, running))
+        add_or_else(lambda: restart(merge_if_any(running.settled(), _alone(variant, rows))))
+
+    with when(simd.truth(True) if rows.weight is None else rows.weight.differs(0)):
+        add_or_else(settle)
 
 
-def _settle(variant: Variant, running: Running, rows: Rows) -> None:
-    """Merge the run in, and then the row as a state of its own, which is exact at any weight."""
-    empty = empty_run(variant, rows.pred.high.lanes)
+def _alone(variant: Variant, rows: Rows) -> State:
+    """A row as a state of its own, which is exact at any weight."""
+    lanes = rows.pred.high.lanes
     shifts = {side: getattr(rows, side) for side in sides(variant)}
     if variant.omit:
-        zero = simd.constant(0.0, rows.pred.high.lanes)
-        counts = counted(variant, rows)
+        zero, counts = simd.constant(0.0, lanes), counted(variant, rows)
         assert counts is not None
         shifts = {side: choose(counts, each, Wide(zero, zero)) for side, each in shifts.items()}
-    alone = _with_row(variant, empty, shifts, rows)
-    state = merge_if_any(total(variant, running), _as_state(variant, alone, shifts))
-    running.set_settled(state)
-    running.set_recent(empty | _limits(variant, state))
+    return _as_state(variant, with_row(variant, empty_run(variant, lanes), shifts, rows), shifts)

@@ -230,6 +230,10 @@ def load(address: Value, element: ir.Type = DOUBLE, lanes: int = 0) -> Value:
     return Value(_builder.get().load(pointer.llvm, align=1))
 
 
+def load_unsigned(address: Value, size: int) -> Value:
+    return load(address, ir.IntType(8 * size)).cast("zext", INDEX)
+
+
 def store(address: Value, value: Value) -> None:
     pointer = emit("inttoptr", address, value.llvm.type.as_pointer())
     _builder.get().store(value.llvm, pointer.llvm, align=1)
@@ -241,13 +245,10 @@ def call_external(name: str, result: ir.Type, *operands: ir.Value) -> Value:
     return emit("call", function, operands)
 
 
-def prefetch(address: Value, *, once: bool = False) -> None:
-    """Ask for a cache line. It is only a hint, so the address need not be valid.
-
-    A line that is read `once` does not push others out of the outer caches.
-    """
+def prefetch(address: Value) -> None:
+    """Ask for a cache line. It is only a hint, so the address need not be valid."""
     pointer = emit("inttoptr", address, cgutils.voidptr_t).llvm
-    for_reading, locality, as_data = _INT32(0), _INT32(0 if once else 3), _INT32(1)
+    for_reading, locality, as_data = _INT32(0), _INT32(3), _INT32(1)
     call_external("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, locality, as_data)
 
 
@@ -257,7 +258,7 @@ def stack_words(count: int) -> Value:
 
 
 def loop(
-    start: Value | int, stop: Value | int, step: int = 1, *, until: Variable | None = None
+    start: Value | int, stop: Value | int, step: Value | int = 1, *, until: Variable | None = None
 ) -> Iterator[Value]:
     """`range` at run time, ended early once `until` is true. The body is traced once."""
     builder = _builder.get()

@@ -59,6 +59,11 @@ def new_run(names: Iterable[str], lanes: int) -> dict[str, Variable]:
     return {name: Variable(simd.constant(zero, lanes)) for name, zero in zeros.items()}
 
 
+def add_run(totals: Mapping[str, Variable], run: Mapping[str, Variable]) -> None:
+    for name, total in totals.items():
+        total.set(combiner(name)(total.get(), run[name].get()))
+
+
 def _either_bits(a: Value, b: Value) -> Value:
     return (a.cast("bitcast", INDEX) | b.cast("bitcast", INDEX)).cast("bitcast", DOUBLE)
 

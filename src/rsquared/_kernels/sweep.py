@@ -1,7 +1,7 @@
 """Walk a block of the inputs in the order that suits their layout, and take its sums."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from . import prefetching, simd
@@ -10,7 +10,7 @@ from .panel import Group, Panel
 from .reading import CELL, ROW, Input, Position
 from .simd import Value, Variable, loop, when
 from .state import Wide
-from .sums import Part, Rows, add_rows, combiner, new_run, sum_names
+from .sums import Part, Rows, add_rows, add_run, combiner, new_run, sum_names
 from .variant import BANDS, TERMS_PER_RUN, Variant
 
 
@@ -20,6 +20,11 @@ class Block(NamedTuple):
     views: Any
     start: Any
     stop: Any
+
+    def cut(self, length: int) -> Iterator["Block"]:
+        """A `loop` over its parts."""
+        for start in loop(self.start, self.stop, length):
+            yield Block(self.views, start, simd.minimum(start + length, self.stop))
 
 
 def inputs_of(variant: Variant, views: Sequence[View]) -> list[Input]:
@@ -37,7 +42,6 @@ def as_rows(vectors: Sequence[Wide]) -> Rows:
     return Rows(true, pred, weight[0].high if weight else None)
 
 
-@simd.traced
 def sweep(variant: Variant, panel: Panel, block: Block, first: Value, stop: Value) -> None:
     """Take the block's sums for the groups from `first` to `stop`."""
     part: Part = "model" if variant.shared else "both"
@@ -140,8 +144,7 @@ def sum_down(
                 prefetch(row)
             add(runs, functools.partial(Input.read, axis=ROW, lanes=lanes, rows_on=row))
         for cell_sums, run in zip(sums, runs, strict=True):
-            for name, total in cell_sums.items():
-                total.set(combiner(name)(total.get(), run[name].get()))
+            add_run(cell_sums, run)
     with when(whole < length):
         rest = [starts[0].row + simd.minimum(whole + lane, length - 1) for lane in range(lanes)]
         add(

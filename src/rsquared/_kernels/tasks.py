@@ -11,10 +11,10 @@ from .compiling import Kernel, compile_kernel
 from .simd import INDEX, Value, Variable, loop, when
 
 # Python sees Ctrl-C only between calls, and a memory map may lie on a slow disk.
-CALL_MICROSECONDS = 100_000
+_CALL_MICROSECONDS = 100_000
 # The first words of a plan. A task's own follow.
 NEXT_UNIT, UNIT_COUNT, FLAGS, HEADER_WORDS = range(4)
-VIEW_COUNT = 7
+VIEW_COUNT = 8
 
 
 class Task(Hashable, Protocol):
@@ -37,10 +37,15 @@ def task_kernel(kind: type, task: Task) -> Kernel:
 
 
 def _task(
-    task: Task, plan: View, a: View, b: View, c: View, d: View, e: View, f: View, g: View
+    task: Task, plan: View, a: View, b: View, c: View, d: View, e: View, f: View, g: View, h: View
 ) -> int:
-    _run_units(task, plan, (a, b, c, d, e, f, g))
+    _run_units(task, plan, (a, b, c, d, e, f, g, h))
     return 1
+
+
+def is_overdue(began: Value) -> Value:
+    elapsed = system.microseconds() - began
+    return (elapsed < 0) | (elapsed >= _CALL_MICROSECONDS)
 
 
 def flag_if(condition: Value, flag: int) -> Value:
@@ -65,5 +70,4 @@ def _run_units(task: Task, plan: View, views: tuple[View, ...]) -> None:
         with when(unit < word(UNIT_COUNT)):
             if (flags := task.run(unit, words, views)) is not None:
                 system.atomic("or", plan.address + 8 * FLAGS, flags)
-        elapsed = system.microseconds() - began
-        done.set((unit >= word(UNIT_COUNT) - 1) | (elapsed < 0) | (elapsed >= CALL_MICROSECONDS))
+        done.set((unit >= word(UNIT_COUNT) - 1) | is_overdue(began))

@@ -14,13 +14,14 @@ from . import simd, system
 from .arguments import VIEW_STRUCT, View
 from .compiling import compile_kernel
 from .simd import INDEX, Value
+from .tasks import VIEW_COUNT
 
 # The words of a board.
 BOARD_WORDS = 3
 _TAKEN, _POSTED, _VISITORS = (8 * word for word in range(BOARD_WORDS))
 # The words of a posted call, before its arguments.
 _FUNCTION, _SEATS, _SPOILED, _ARGUMENTS = 0, 8, 16, 24
-_VIEW_COUNT, _VIEW_BYTES = 8, 56
+_VIEW_COUNT, _VIEW_BYTES = 1 + VIEW_COUNT, 56
 
 # About 0.2 ms: it bridges the tiles of a job and the calls of a hot loop.
 _POLLS_BEFORE_SLEEP = 500
@@ -44,7 +45,8 @@ def _lead(
     function: int,
     helpers: int,
     plan: View,
-    states: View,
+    before: View,
+    after: View,
     true: View,
     pred: View,
     weight: View,
@@ -52,7 +54,7 @@ def _lead(
     pred_side: View,
     weight_side: View,
 ) -> int:
-    views = (plan, states, true, pred, weight, true_side, pred_side, weight_side)
+    views = (plan, before, after, true, pred, weight, true_side, pred_side, weight_side)
     call = _describe(function, helpers, views)
     alone = _exchange(board.address + _TAKEN, 1)  # The helpers may be with another leader.
     if not alone:

@@ -10,6 +10,7 @@ from llvmlite import ir
 from . import running, simd, state
 from .simd import DOUBLE, INDEX, Value, Variable
 from .state import Wides, from_words, to_words, word_count
+from .sums import Rows
 from .variant import Variant, encoding_of
 
 _FLOAT64 = encoding_of(np.dtype(np.float64), 8)
@@ -90,5 +91,5 @@ class InRegisters:
         for name, value in sums.items():
             self._recent[name].set(value)
 
-    def advance(self, add_row: running.AddRow) -> None:
-        self.set_recent(add_row(self.recent()))
+    def advance(self, shifts: Mapping[str, state.Wide], rows: Rows) -> None:
+        self.set_recent(running.with_row(VARIANT, self.recent(), shifts, rows))

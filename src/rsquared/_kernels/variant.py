@@ -62,6 +62,7 @@ class Variant(NamedTuple):
     omit: bool = False  # drop pairs with a missing value
     across: bool = False  # lanes are neighbouring cells of one row, or else rows of one cell
     shared: bool = False  # all cells have the same target and weights, which are summed once
+    abreast: bool = False  # across, with so few rows that the sums stay in registers
     careful: bool = True  # tell sums that underflowed from those that are exactly zero
 
     @property

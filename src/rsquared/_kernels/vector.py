@@ -26,31 +26,39 @@ def _variant(inputs: Sequence[Input], *, full: bool, careful: bool = True) -> Va
     return Variant(true, pred, weight[0] if weight else None, full, careful=careful)
 
 
-def _at(row: Value) -> Position:
+def _first_row() -> Position:
     zero = simd.index(0)
-    return Position(zero, zero, row)
+    return Position(zero, zero, zero)
 
 
-def _row(inputs: Sequence[Input], row: Value) -> Rows:
-    return as_rows([each.scalar(_at(row)) for each in inputs])
+def _row(inputs: Sequence[Input], at: Position) -> Rows:
+    return as_rows([each.scalar(at) for each in inputs])
 
 
 def _sums(
-    variant: Variant, inputs: Sequence[Input], start: Value, length: Value
+    variant: Variant, inputs: Sequence[Input], start: Position, length: Value
 ) -> Callable[[Shifts], dict[str, Value]]:
-    return lambda shifts: sum_down(variant, inputs, [_at(start)], length, [shifts], "both")[0]
+    return lambda shifts: sum_down(variant, inputs, [start], length, [shifts], "both")[0]
 
 
 def add_vectors(state: State, inputs: Sequence[Input], rows: Value, careful: bool = True) -> State:
     """The state with the rows added. A bad weight makes its weight NaN."""
     variant = _variant(inputs, full="cross" in state, careful=careful)
+    return add_range(variant, state, inputs, _first_row(), rows)
+
+
+def add_range(
+    variant: Variant, state: State, inputs: Sequence[Input], first: Position, stop: Value
+) -> State:
+    """The state with the rows of one cell added, from `first` to `stop`."""
     total = Wides(state)
-    for start in loop(0, rows, variant.block_rows):
-        length = simd.minimum(rows - start, variant.block_rows)
-        state = total.get()
-        shifts = first_shifts(variant, state, lambda row: _row(inputs, row), start, start + length)
-        take_sums = _sums(variant, inputs, start, length)
-        total.set(absorb(variant, state, shifts, take_sums, length.cast("sitofp", DOUBLE)))
+    for start in loop(first.row, stop, variant.block_rows):
+        end, state = simd.minimum(start + variant.block_rows, stop), total.get()
+        shifts = first_shifts(
+            variant, state, lambda row: _row(inputs, first._replace(row=row)), start, end
+        )
+        take_sums = _sums(variant, inputs, first._replace(row=start), end - start)
+        total.set(absorb(variant, state, shifts, take_sums, (end - start).cast("sitofp", DOUBLE)))
     return total.get()
 
 
@@ -69,7 +77,7 @@ def lean_metrics(
 
     # One block needs no merge, which would take as long as summing 100 rows.
     with when((rows > 0) & (rows <= quick.block_rows)):
-        first = simd.index(0)
+        first = _first_row()
         shifts = {"true": as_shift(quick, "true", _row(inputs, first).true)}
         sums = _sums(quick, inputs, first, rows)(shifts)
         state = block_state(quick, sums, shifts, rows.cast("sitofp", DOUBLE))

@@ -27,6 +27,7 @@ from .sums import Rows, add_rows, block_state, cancels, combiner, new_run, sum_n
 from .sweep import as_rows, inputs_of
 from .tasks import flag_if
 from .variant import Variant
+from .vector import add_range
 
 LANES = 4
 LONGEST_CHUNK = 32  # An edge is under two chunks long, which keeps its sums to 80 roundings.
@@ -41,6 +42,7 @@ class WindowPlan(NamedTuple):
     core: Any  # chunks in a core
     left: Any  # rows in the longest left edge
     min_rows: Any
+    first_row: Any  # to be scored
     segments: Any
     segment_rows: Any
     starts: Any  # of an expanding window: the state before each segment, as (words, all lanes)
@@ -56,15 +58,15 @@ class _Vectors:
     def on_stack(cls, rows: int, width: int) -> "_Vectors":
         return cls(simd.stack_words(rows * width * LANES), width)
 
-    def _place(self, row: Value, column: int) -> Value:
+    def place(self, row: Value, column: int) -> Value:
         return self._address + (row * self._width + column) * (8 * LANES)
 
     def __getitem__(self, row: Value) -> list[Value]:
-        return [simd.load(self._place(row, each), lanes=LANES) for each in range(self._width)]
+        return [simd.load(self.place(row, each), lanes=LANES) for each in range(self._width)]
 
     def __setitem__(self, row: Value, vectors: Sequence[Value]) -> None:
         for column, vector in enumerate(vectors):
-            simd.store(self._place(row, column), vector)
+            simd.store(self.place(row, column), vector)
 
 
 class _Core:
@@ -84,15 +86,21 @@ class _Core:
             state.set(merge(state.get(), self._head.get()))
         return state.get()
 
-    def add(self, chunk: State) -> None:
+    def set_last(self, lane: Value, state: State) -> None:
+        """Fill the last slot of the first round in advance, for one lane."""
+        for column, word in enumerate(to_words(state)):
+            simd.store(self._slots.place(self._length - 1, column) + 8 * lane, word)
+
+    def add(self, chunk: State, number: Value) -> None:
+        """The chunks of the first round are numbered up to -1."""
         position, slots = self._position.get(), self._slots
         slots[position] = to_words(chunk)
         self._position.set(position + 1)
-        with when(position + 1 < self._length):
+        with when((position + 1 < self._length) & (number >= 0)):
             self._head.set(merge(self._head.get(), chunk))
-        with when((position + 1).equals(self._length)):
+        with when((position + 1).equals(self._length) | number.equals(-1)):
             for back in loop(1, self._length):
-                slot = position - back
+                slot = self._length - 1 - back
                 slots[slot] = to_words(merge(from_words(slots[slot]), from_words(slots[slot + 1])))
             self._position.set(simd.index(0))
             self._head.set(empty_state(False, LANES))
@@ -101,7 +109,7 @@ class _Core:
 class _AllSoFar(Wides):
     """The core of an expanding window."""
 
-    def add(self, chunk: State) -> None:
+    def add(self, chunk: State, number: Value) -> None:
         self.set(merge(self.get(), chunk))
 
 
@@ -179,22 +187,34 @@ class Windows(NamedTuple):
     def run(self, unit: Value, plan: WindowPlan, views: tuple[View, ...]) -> Value:
         outers, cells, _ = views[6].shape
         count = plan.segments * outers * cells
-        numbers = [simd.minimum(unit * LANES + lane, count - 1) for lane in range(LANES)]
-        lanes = [
-            Position(x // cells % outers, x % cells, x // (cells * outers) * plan.segment_rows)
-            for x in numbers
-        ]
+
+        def lane_at(lane: Value | int) -> tuple[Value, Position]:
+            number = simd.minimum(unit * LANES + lane, count - 1)
+            row = plan.first_row + number // (cells * outers) * plan.segment_rows
+            return number, Position(number // cells % outers, number % cells, row)
+
+        numbers, lanes = map(list, zip(*map(lane_at, range(LANES)), strict=True))
         if self.expanding:
             addresses = [
                 [plan.starts + 8 * (word * count + x) for x in numbers] for word in range(_WORDS)
             ]
             words = [simd.pack([simd.load(each) for each in row]) for row in addresses]
-            return self._sweep(plan, views, lanes, _AllSoFar(from_words(words)))
+            return self._sweep(plan, views, lanes, _AllSoFar(from_words(words)), simd.index(0))
 
-        memory = system.allocate(plan.core * (8 * LANES * _WORDS))
+        # Of the first core, only so many chunks leave before the segment ends. The rest stay.
+        leaving = simd.minimum(plan.core, plan.segment_rows // plan.chunk)
+        memory = system.allocate((leaving + 1) * (8 * LANES * _WORDS))
         flags = Variable(simd.index(NO_MEMORY))
         with when(memory.differs(0)):
-            flags.set(self._sweep(plan, views, lanes, _Core(memory, plan.core)))
+            core = _Core(memory, leaving + (leaving < plan.core).cast("zext", simd.INDEX))
+            for lane in loop(0, where(leaving < plan.core, simd.index(LANES), 0)):
+                _, end = lane_at(lane)
+                first = end._replace(
+                    row=simd.maximum(end.row - (plan.core - leaving) * plan.chunk, 0)
+                )
+                inputs, empty = inputs_of(self.variant, views), empty_state(full=False)
+                core.set_last(lane, add_range(self.variant, empty, inputs, first, end.row))
+            flags.set(self._sweep(plan, views, lanes, core, leaving))
             system.free(memory)
         return flags.get()
 
@@ -204,18 +224,20 @@ class Windows(NamedTuple):
         views: tuple[View, ...],
         lanes: list[Position],
         core: _Core | _AllSoFar,
+        leaving: Value,
     ) -> Value:
         edges, flags = _Edges(self.variant, views, lanes), Variable(simd.index(0))
         # The chunks before a segment only fill its first core.
-        for number in loop(0 - plan.core, plan.segment_rows // plan.chunk):
-            first, stop = number * plan.chunk, plan.left + plan.chunk
+        for number in loop(0 - leaving, plan.segment_rows // plan.chunk):
+            first = where(number < 0, number + leaving - plan.core, number) * plan.chunk
+            stop = plan.left + plan.chunk
             with when(number >= 0):
                 edges.fetch(simd.index(0), plan.left, first - plan.core * plan.chunk - plan.left)
             edges.fetch(plan.left, stop, first)
             with when(number >= 0):
                 ends = [lane._replace(row=lane.row + first) for lane in lanes]
                 flags.set(flags.get() | self._score(plan, edges, core.get(), views[6], ends))
-            core.add(edges.added_to(empty_state(False, LANES), plan.left, stop))
+            core.add(edges.added_to(empty_state(False, LANES), plan.left, stop), number)
         return flags.get()
 
     def _score(
@@ -252,12 +274,8 @@ class Windows(NamedTuple):
                 exact = edges.added_to(core, start, plan.left + step + 1)
                 state.set({name: choose(is_lost, exact[name], x) for name, x in window.items()})
 
-            formulas = TracedFormulas(state.get())
-            r2 = formulas.checked(formulas.r2(force_finite=self.force_finite))
-            scores[step] = [where(is_wanted, r2, math.nan)]
-            with when(simd.any_lane(~formulas.is_sound)):
-                exists = simd.pack([end.row + step < results.shape[2] for end in ends])
-                flags.set(flags.get() | _faults(formulas, exists, is_wanted))
+            exists = simd.pack([end.row + step < results.shape[2] for end in ends])
+            scores[step] = [scored(state.get(), self.force_finite, is_wanted, exists, flags)]
         _write(scores, plan.chunk, results, ends)
         return flags.get()
 
@@ -281,9 +299,16 @@ def _write(scores: _Vectors, count: Value, results: View, ends: list[Position]) 
         simd.prefetch(address + _ROWS_AHEAD * results.strides[ROW])
 
 
-def _faults(formulas: TracedFormulas, exists: Value, is_wanted: Value) -> Value:
-    return (
-        flag_if(exists & ~formulas.is_finite, NOT_FINITE)
-        | flag_if(exists & ~(formulas["weight"] < math.inf), BAD_WEIGHT)
-        | flag_if(exists & is_wanted & formulas.is_finite & ~formulas.is_sound, UNDERFLOW)
-    )
+def scored(
+    state: State, force_finite: bool, is_wanted: Value, exists: Value, flags: Variable
+) -> Value:
+    """The R² of some windows, or NaN where it is not wanted. Those that exist may raise flags."""
+    formulas = TracedFormulas(state)
+    with when(simd.any_lane(~formulas.is_sound)):
+        flags.set(
+            flags.get()
+            | flag_if(exists & ~formulas.is_finite, NOT_FINITE)
+            | flag_if(exists & ~(formulas["weight"] < math.inf), BAD_WEIGHT)
+            | flag_if(exists & is_wanted & formulas.is_finite & ~formulas.is_sound, UNDERFLOW)
+        )
+    return where(is_wanted, formulas.checked(formulas.r2(force_finite=force_finite)), math.nan)
