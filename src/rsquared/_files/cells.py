@@ -13,10 +13,16 @@ from .request import Request
 _MISSING_NUMBERS = ("NA", "N/A", "#N/A", "<NA>", "NULL", "None")
 _MISSING_LABELS = ("NA",)
 _NUMBER = r"(?i)^[+-]?((\d+{0}?\d*|{0}\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+_PLAIN_NUMBER = re.compile(_NUMBER.format("[.]"), re.ASCII)
 _IN_ANY_STYLE = (
     r"(?i)^[-+]?(nan|inf|infinity)$|^[-+(]?[\d.,' \x{a0}\x{202f}]*\d[.,]?(e[-+]?\d+)?[-)]?$"
 )
 _MAY_BE_THOUSANDS = r"^\s*[+-]?[1-9]\d?\d?[,.]\d\d\d\s*$"
+
+
+def is_number(text: str) -> bool:
+    """In the plainest style."""
+    return _PLAIN_NUMBER.match(text) is not None
 
 
 def is_text(kind: Any) -> bool:
@@ -38,7 +44,7 @@ class Cells:
     def __init__(self, request: Request, separator: str = "") -> None:
         self._may_group_by_points = separator == ";"
         # Such as -999, which may also be written -999.0 or be stored as a number.
-        self.codes = [float(x) for x in request.missing or () if re.match(_NUMBER.format("[.]"), x)]
+        self.codes = [float(x) for x in request.missing or () if is_number(x)]
         self._decimal, self._missing = request.decimal, request.missing
 
     def _trimmed(self, cells: Any, missing: Sequence[str], *, any_case: bool = False) -> Any:
@@ -59,12 +65,12 @@ class Cells:
 
     def _is_prose(self, cells: Any) -> bool:
         """Whether some cells hold text and none is a number in any country's style."""
-        if len(cells) and _as_floats(decoded(cells[:1]).fill_null("")) is not None:
+        if len(cells) and is_number(cells[0].as_py() or ""):
             return False
         cells = self._plain(cells).drop_null()
         is_date = pc.match_substring_regex(cells, r"^\d+\.\d+\.\d{4}$")
-        is_number = pc.and_not(pc.match_substring_regex(cells, _IN_ANY_STYLE), is_date)
-        return len(cells) > 0 and not pc.any(is_number).as_py()
+        are_numbers = pc.and_not(pc.match_substring_regex(cells, _IN_ANY_STYLE), is_date)
+        return len(cells) > 0 and not pc.any(are_numbers).as_py()
 
     def numbers(self, cells: Any, names: Sequence[str], rows: Sequence[int]) -> Any:
         """An array for each of some columns that lie end to end, with NaN for the missing.

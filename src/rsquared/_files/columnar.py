@@ -14,7 +14,7 @@ from .._inputs.slabs import Slabs
 from .._inputs.sources import Source
 from .cells import Cells, decoded, is_text
 from .columns import SAMPLE_ROWS, Roles, assign_roles, matching
-from .readers import Reader, reader_of
+from .readers import Reader, divided, reader_of
 from .request import Batch, Request
 
 _SLAB_BYTES = 2**27  # Decoded at once. Polars idles between queries, so smaller is slower.
@@ -69,6 +69,10 @@ class Stretches(NamedTuple):
                 size,
             )
 
+        def all_at_once(table: Any, rows: range, size: float) -> Batch:
+            first, rest = divided(table, len(shared))
+            return batch(first, as_models(rest, models, rows), rows, size)
+
         rows = range(self.rows.start + 1, self.rows.stop + 1)
         if self.is_streamed:
             first, size = rows.start, self.size
@@ -76,9 +80,7 @@ class Stretches(NamedTuple):
                 part = range(first, first := first + len(table))
                 share = min(size, self.size * len(part) / len(rows))
                 size -= share
-                yield batch(
-                    table.select(shared), as_models(table.select(models), models, part), part, share
-                )
+                yield all_at_once(table, part, share)
             return
 
         def slab(span: slice) -> Source:
@@ -87,9 +89,12 @@ class Stretches(NamedTuple):
             )
 
         kinds = {reader.schema.field(name).type for name in models}
-        size = len(rows) * max(
-            kind.byte_width if _is_plain(kind) else _TEXT_BYTES for kind in kinds
-        )
+        size = len(rows) * max(x.byte_width if _is_plain(x) else _TEXT_BYTES for x in kinds)
+        if size * len(models) <= _SLAB_BYTES:
+            yield all_at_once(
+                reader.read(self.stretches, self.rows, shared + models), rows, self.size
+            )
+            return
         with Slabs((len(rows), len(models)), max(1, _SLAB_BYTES // size), slab) as pred:
             yield batch(reader.read(self.stretches, self.rows, shared), pred, rows, self.size)
 

@@ -1,6 +1,7 @@
 """Find the header of a text file. DuckDB finds the separator."""
 
 import contextlib
+import csv
 import io
 import itertools
 import re
@@ -10,10 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from pyarrow import csv
 
 from .._extras import require
-from .cells import Cells
+from .cells import Cells, is_number
 from .columns import matching
 from .request import Request
 
@@ -30,6 +30,7 @@ class Dialect(NamedTuple):
     skip_rows: int
     names: list[str]
     block_bytes: int
+    first_rows: list[list[str]]  # those of a few that have a cell for each name
 
 
 @contextlib.contextmanager
@@ -40,13 +41,12 @@ def opened(path: Path) -> Iterator[tuple[Any, Any]]:
 
 
 def _first_lines(path: Path, request: Request) -> Iterator[str]:
-    encoding = "utf-8-sig" if request.encoding == "utf-8" else request.encoding
     with opened(path) as (content, _):
-        text = io.TextIOWrapper(content, encoding, errors="replace")
+        text = io.TextIOWrapper(content, request.encoding, errors="replace")
         while line := text.readline(_LONGEST_LINE):
             if len(line) == _LONGEST_LINE:
                 raise ValueError(f"a line is longer than the limit of {_LONGEST_LINE:,} characters")
-            yield line
+            yield line.removeprefix("\ufeff")
 
 
 def _sniffed_separator(lines: list[str]) -> str:
@@ -65,20 +65,14 @@ def _sniffed_separator(lines: list[str]) -> str:
 
 
 def _fields(line: str, separator: str) -> list[str]:
-    data = line.rstrip("\n").encode() + b"\n"
     try:
-        table = csv.read_csv(
-            pa.BufferReader(data),
-            csv.ReadOptions(block_size=len(data) + 1, use_threads=False),
-            csv.ParseOptions(delimiter=separator),
-        )
-    except pa.ArrowInvalid:  # A title with a stray quote.
+        return next(csv.reader([line.rstrip("\n")], delimiter=separator), [])
+    except csv.Error:  # A title with a stray quote.
         return []
-    return list(table.column_names)
 
 
-def _headers(path: Path, request: Request, prefix: str) -> Iterator[tuple[Dialect, list[str]]]:
-    """Each line that has the prefix, the target and another column, with some lines below it."""
+def _headers(path: Path, request: Request, prefix: str) -> Iterator[Dialect]:
+    """Each line that has the prefix, the target and another column."""
     first, wanted = request.skip_rows or 0, request.target.strip().casefold().replace('"', "")
     lines: Iterator[str] = itertools.islice(_first_lines(path, request), first, None)
     for number in range(first, first + (_MOST_LINES_ABOVE if request.skip_rows is None else 1)):
@@ -96,26 +90,24 @@ def _headers(path: Path, request: Request, prefix: str) -> Iterator[tuple[Dialec
         for separator in request.separator or _sniffed_separator([line, *below]) + "; ":
             names = _fields(line, separator)
             if len(names) > 1 and matching(request.target, names):
-                yield Dialect(separator, last, names, block), below
-
-
-def _target_cells(dialect: Dialect, below: list[str], request: Request) -> list[str]:
-    column = dialect.names.index(matching(request.target, dialect.names)[0])
-    rows = [_fields(line, dialect.separator) for line in below[:_ROWS_CHECKED]]
-    return [row[column] for row in rows if len(row) == len(dialect.names)]
+                rows = (_fields(each, separator) for each in below[:_ROWS_CHECKED])
+                yield Dialect(
+                    separator, last, names, block, [x for x in rows if len(x) == len(names)]
+                )
 
 
 def find_dialect(path: Path, request: Request) -> Dialect:
     """A header heads numbers, which a title that mentions the target does not."""
     doubtful: list[Dialect] = []
     for prefix in ("", "# "):  # `numpy.savetxt` writes its header as a comment.
-        for dialect, below in itertools.islice(
-            _headers(path, request, prefix), _MOST_HEADERS_TRIED
-        ):
-            cells = _target_cells(dialect, below, request)
+        for dialect in itertools.islice(_headers(path, request, prefix), _MOST_HEADERS_TRIED):
+            column = dialect.names.index(matching(request.target, dialect.names)[0])
+            cells = [row[column] for row in dialect.first_rows]
             if matching(request.target, cells[:1]):
                 continue
-            if cells and not Cells(request).prose_among({"": pa.array(cells)}):
+            if cells and (
+                is_number(cells[0]) or not Cells(request).prose_among({"": pa.array(cells)})
+            ):
                 # If it repeats an earlier header, the rows between them are data too.
                 return next((each for each in doubtful if each.names == dialect.names), dialect)
             doubtful.append(dialect)

@@ -31,6 +31,13 @@ class Reader(Protocol):
         """PyArrow tables that cover one stretch."""
 
 
+def divided(table: Any, position: int) -> tuple[Any, Any]:
+    """The columns before a position, and the rest."""
+    if isinstance(table, pa.Table):
+        return table.select(range(position)), table.select(range(position, table.num_columns))
+    return table[:, :position], table[:, position:]
+
+
 def reader_of(path: Path) -> Reader:
     status = path.stat()
     return _reader(path, status.st_mtime_ns, status.st_size)

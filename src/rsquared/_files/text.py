@@ -16,12 +16,13 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from .._inputs.adapters import stack
-from .cells import Cells
+from .cells import Cells, is_number
 from .columns import SAMPLE_ROWS, Roles, assign_roles
 from .header import Dialect, find_dialect, opened
 from .request import Batch, Request
 
 _RELEASE_SECONDS = 2
+_SMALL_FILE = 2**19  # bytes, for which a second thread is not worth starting
 _MOST_WITNESSES, _FOOTER_ROWS = 32, 5
 
 
@@ -42,7 +43,7 @@ class TextFile(NamedTuple):
         witnesses = list(dict.fromkeys(others[:half] + others[-half:]))
         tables = _tables(self.path, self.request, self.dialect, wanted, witnesses)
         count, done, total = 0, 0, 0.0
-        for table, position in _one_ahead(tables):
+        for table, position in _one_ahead(tables) if self.size > _SMALL_FILE else tables:
             rows: Any = range(count + 1, count + 1 + len(table))
             count += len(table)
             if (blank := _blank_rows(table)) is not None:
@@ -167,6 +168,13 @@ def plan(path: Path, request: Request) -> tuple[list[TextFile], tuple[str, ...]]
     dialect, cells = find_dialect(path, request), Cells(request)
 
     def non_models(names: list[str]) -> dict[str, bool]:
+        numeric = {
+            x
+            for row in dialect.first_rows[:1]
+            for x, cell in zip(dialect.names, row, strict=True)
+            if is_number(cell)
+        }
+        names = [name for name in names if name not in numeric]
         for table, _ in _tables(path, request, dialect, names) if names else ():
             if len(table):
                 sample = zip(names, table.slice(0, SAMPLE_ROWS).columns, strict=True)

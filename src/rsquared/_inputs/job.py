@@ -55,6 +55,9 @@ class Job(NamedTuple):
     def part(self, axis: int, span: slice) -> "Job":
         """The job of some of the rows, or of some of the models under their own names."""
 
+        if span.stop - span.start == self.shape[axis]:
+            return self
+
         def cut(each: Operand) -> Operand:
             if axis not in each.axes:
                 return each

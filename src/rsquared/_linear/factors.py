@@ -4,14 +4,18 @@ On x86 those have three more digits, so small problems and long streams of small
 almost the exact least-squares solution of their values.
 """
 
+from typing import Any
+
 import numpy as np
 
 from .._engine import tasks
 from .._inputs.blocks import Array
-from .._kernels.lapack import FactorBlocks, FactorPlan, dgeqrt_address
+from .._kernels.lapack import FactorBlocks, FactorPlan, address_of
 
 _SMALL_WORK = 2**15
 _BLOCK_VALUES, _MOST_BLOCK_ROWS, _PANEL_COLUMNS = 2**15, 1024, 8
+# Up to here, the unblocked routine is twice as fast, and OpenBLAS starts no threads for it.
+_NARROW_COLUMNS, _NARROW_BLOCK_VALUES = 24, 2**13
 
 
 def is_small(rows: int, columns: int) -> bool:
@@ -21,10 +25,10 @@ def is_small(rows: int, columns: int) -> bool:
 def triangle(rows: Array, *, overwrite: bool = False) -> Array:
     """R of the QR factorisation, which is square."""
     count, width = rows.shape
-    if count == width and not np.tril(rows, -1).any():
+    if count == width and (_upper(rows) == rows).all():
         return rows
     if is_small(count, width):
-        top = np.triu(_reflected(rows.astype(np.longdouble))[:width])
+        top = _upper(_reflected(rows.astype(np.longdouble))[:width])
     else:
         top = _by_lapack(np.array(rows, np.float64, order="F", copy=None if overwrite else True))
     return top if count >= width else np.vstack([top, np.zeros((width - count, width), top.dtype)])
@@ -33,17 +37,27 @@ def triangle(rows: Array, *, overwrite: bool = False) -> Array:
 def _by_lapack(rows: Array) -> Array:
     """Factor blocks that fit the cache, and then their stacked triangles."""
     count, width = rows.shape
-    block = min(_MOST_BLOCK_ROWS, _BLOCK_VALUES // width)
+    task = FactorBlocks("dgeqr2" if width <= _NARROW_COLUMNS else "dgeqrt")
+    values = _NARROW_BLOCK_VALUES if width <= _NARROW_COLUMNS else _BLOCK_VALUES
+    block = min(_MOST_BLOCK_ROWS, values // width)
     # With many columns, LAPACK's own threads have enough to share.
-    blocks = max(1, count // block) if block >= 4 * width else 1
+    blocks = -(-count // block) if block >= 4 * width else 1
     block = count // blocks
     panel = min(_PANEL_COLUMNS if blocks > 1 else 4 * _PANEL_COLUMNS, block, width)
     work = np.empty((blocks, 2 * panel * width))
-    tasks.run(
-        FactorBlocks(), blocks, FactorPlan(dgeqrt_address(), rows, count, block, width, panel, work)
-    )
-    tops = np.triu(rows[: blocks * block].reshape(blocks, block, width)[:, :width])
-    return tops[0] if blocks == 1 else triangle(np.vstack([*tops, rows[blocks * block :]]))
+    plan = FactorPlan(address_of(task.routine), rows, count, block, width, panel, work)
+    tasks.run(task, blocks, plan, shared=rows.size >= 2 * _NARROW_BLOCK_VALUES)
+    tops = _upper(rows[: blocks * block].reshape(blocks, block, width)[:, :width])
+    if blocks == 1:
+        return np.asarray(tops[0])
+    stacked = np.concatenate([tops.reshape(-1, width), rows[blocks * block :]])
+    return _by_lapack(np.asfortranarray(stacked))
+
+
+def _upper(matrices: Array) -> Array:
+    """`np.triu`, in a fifth of the time."""
+    height, width = matrices.shape[-2:]
+    return np.where(np.arange(height)[:, None] <= np.arange(width), matrices, 0)
 
 
 def _reflected(rows: Array) -> Array:
@@ -60,12 +74,17 @@ def _reflected(rows: Array) -> Array:
 
 def solved(upper: Array, right: Array) -> Array:
     """The solution of a triangular system, to the precision of its type."""
-    from scipy.linalg import solve_triangular
+    from scipy.linalg.blas import dtrsm
 
-    rounded = upper.astype(np.float64)
-    solution: Array = solve_triangular(rounded, right.astype(np.float64)).astype(right.dtype)
+    def roughly(values: Array) -> Any:
+        return dtrsm(1.0, rounded, values.reshape(len(values), -1)).reshape(values.shape)
+
+    if not len(right):
+        return right
+    rounded = np.asfortranarray(upper, np.float64)
+    solution: Array = roughly(right).astype(right.dtype)
     for _ in range(0 if right.dtype == np.float64 else 2):
-        solution += solve_triangular(rounded, (right - upper @ solution).astype(np.float64))
+        solution += roughly(right - upper @ solution)
     return solution
 
 

@@ -103,7 +103,9 @@ def exact_dot(coefficients: Array, means: Array) -> Any:
     (a, b), (c, d) = halves(coefficients), halves(means[0])
     products = coefficients * means[0]
     rest = (a * c - products + a * d + b * c + b * d) + coefficients * means[1]
-    total = Wide(np.zeros(len(coefficients)))
-    for high, low in zip(products.T, rest.T, strict=True):
-        total = total.plus(Wide(high, low))
-    return total
+    terms = np.zeros((2, 1 << max(0, len(products.T) - 1).bit_length(), len(products)))
+    terms[:, : len(products.T)] = products.T, rest.T
+    total = Wide(*terms)
+    while half := len(total.high) // 2:
+        total = Wide(*(x[:half] for x in total)).plus(Wide(*(x[half:] for x in total)))
+    return Wide(*(word[0] for word in total))
