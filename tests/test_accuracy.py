@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rsquared as rs
+from rsquared._engine import repeats, variants
 
 from .helpers import P, Y, accumulated, check_exactly
 from .oracle import assert_close, assert_scores, exact, rationals
@@ -75,8 +76,12 @@ def test_any_chunking_and_merge_order(problem, data):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("abreast_rows", [0, 4096])
 @given(problems(), st.integers(0, 10))
-def test_one_model_among_many(axis, problem, position):
+def test_one_model_among_many(monkeypatch, axis, abreast_rows, problem, position):
+    monkeypatch.setattr(repeats, "_recipes", {})
+    for constant in ("_ABREAST_ROWS", "_ABREAST_NARROW_ROWS"):
+        monkeypatch.setattr(variants, constant, abreast_rows)
     true, pred, weight = problem
     models = true + np.random.default_rng(0).normal(size=(11, len(true))) * abs(true).max()
     models[position] = pred

@@ -1,6 +1,7 @@
 import datetime
 import itertools
 import pickle
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 
 import rsquared as rs
 from rsquared._api import tally
-from rsquared._engine import grouped, numbering
+from rsquared._engine import dealing, grouped, numbering
 
 from .helpers import P, Y, accumulated, assert_same, peak_mib
 from .oracle import assert_scores, exact
@@ -232,6 +233,52 @@ def test_segments_give_the_same_bits_on_any_threads(rng):
     assert by_group(true, pred, codes).to_bytes() == first.to_bytes()
     assert first.result().groups == list(range(0, 100, 2))
     assert_same(first.result().pooled(), rs.score(true, pred))
+
+
+DEALT = {
+    "one model": lambda pred: (pred[0].astype(np.float32), None),
+    "rows": lambda pred: (pred, 0),
+    "columns": lambda pred: (pred.T.astype(">f8", order="C"), 1),
+    "mapping": lambda pred: ({at: each.copy() for at, each in enumerate(pred)}, None),
+}
+
+
+@pytest.mark.filterwarnings("ignore::rsquared.UndefinedMetricWarning")  # Some groups are tiny.
+@pytest.mark.parametrize("form", DEALT)
+@pytest.mark.parametrize("groups", [1100, 9000])
+def test_dealing_rows_out_to_threads_changes_no_bit(rng, monkeypatch, form, groups):
+    monkeypatch.setattr(dealing, "_LONGEST_WINDOW", 20_001)
+    codes = np.minimum(rng.integers(0, 1.2 * groups, 70_003), groups)
+    true = rng.integers(0, 99, len(codes)) + codes * 1000
+    pred = np.where(rng.random((3, len(true))) < 0.1, np.nan, true + rng.normal(size=len(true)))
+    weight = np.exp(rng.normal(0, 3, len(true))) * (rng.random(len(true)) < 0.9)
+    given, axis = DEALT[form](pred)
+    results = []
+    for threads in (1, 8):
+        rs.set_num_threads(threads)
+        with mock.patch.object(dealing, "windows", wraps=dealing.windows) as windows:
+            results.append(by_group(true, given, codes, weight, model_axis=axis, nan_policy="omit"))
+        assert windows.called == (threads > 1)
+    assert results[0].to_bytes() == results[1].to_bytes()
+    scores, rows = results[1].result(), codes == groups
+    expected = exact(true[rows], (given if form == "one model" else pred[2])[rows], weight[rows])
+    assert_scores(scores, expected, -1 if form == "one model" else (-1, 2))
+
+
+@pytest.mark.parametrize("odd", ["é", "a\0b", "", "x" * 9000])
+def test_many_texts_with_an_odd_one(odd):
+    labels = [odd, *map(str, range(100))]
+    scores = rs.score(np.arange(202.0), np.zeros(202), groups=pa.array(labels * 2))
+    assert scores.groups == sorted(labels)
+    assert scores.bias[scores.groups.index(odd)] == -50.5
+
+
+@pytest.mark.parametrize("rows", [30, 30_000])
+def test_polars_categories_of_any_length(rng, rows):
+    labels, (true, pred) = rng.choice(["b", "a", "c"], rows), rng.normal(size=(2, rows))
+    scores = rs.score(true, pred, groups=pl.Series(labels).cast(pl.Categorical))
+    assert scores.groups == ["a", "b", "c"]
+    assert_same(scores, rs.score(true, pred, groups=labels))
 
 
 def test_a_hash_that_clusters_is_replaced(rng, monkeypatch):

@@ -70,9 +70,10 @@ def test_float16_without_hardware_support(monkeypatch, fresh_kernels):
 
 @pytest.mark.parametrize("lanes", [4, 8])
 @pytest.mark.parametrize("order", "CF")
-def test_either_register_width(rng, monkeypatch, fresh_kernels, lanes, order):
+@pytest.mark.parametrize("rows", [45, 75])
+def test_either_register_width(rng, monkeypatch, fresh_kernels, lanes, order, rows):
     monkeypatch.setattr(variant, "register_lanes", lambda: lanes)
-    true, pred = rng.normal(size=75), np.asarray(rng.normal(size=(11, 75)), order=order)
+    true, pred = rng.normal(size=rows), np.asarray(rng.normal(size=(13, rows)), order=order)
     expected = exact(true, pred[10])
     assert_scores(rs.score(true, pred, model_axis=0), expected, 10)
     assert_close(rs.r2_score(true, pred, model_axis=0)[10], expected["r2"])
@@ -159,9 +160,10 @@ def test_models_and_outputs(rng, small_tiles, model_axis, models, outputs, extra
 
 @pytest.mark.parametrize("models", [*range(4, 18), 63, 64, 65, 69, 4096, 4097, 4103, 4105])
 @pytest.mark.parametrize("order", "CF")
-def test_every_remainder_of_models(rng, models, order):
-    true = rng.integers(0, 99, 21).astype(float)
-    pred = np.asarray(rng.integers(0, 99, (models, 21)), float, order=order)
+@pytest.mark.parametrize("rows", [21, 77])
+def test_every_remainder_of_models(rng, models, order, rows):
+    true = rng.integers(0, 99, rows).astype(float)
+    pred = np.asarray(rng.integers(0, 99, (models, rows)), float, order=order)
     sse = ((pred - true) ** 2).sum(axis=1)
     np.testing.assert_array_equal(rs.score(true, pred, model_axis=0).sse, sse)
     expected = 1 - sse / float(exact(true, true)["sst"])
@@ -211,6 +213,7 @@ LARGE = {
     "one model": lambda rng: (rng.normal(size=2**22), rng.normal(size=2**22), None),
     "rows": lambda rng: (rng.normal(size=2**15), rng.normal(size=(130, 2**15)), 0),
     "columns": lambda rng: (rng.normal(size=2**15), rng.normal(size=(2**15, 130)), 1),
+    "few rows": lambda rng: (rng.normal(size=60), rng.normal(size=(60, 10_003)), 1),
     "short models": lambda rng: (rng.normal(size=400), rng.normal(size=(10_000, 400)), 0),
 }
 

@@ -24,6 +24,8 @@ results = [
     rs.score(y, models.T.copy(), model_axis=1).r2[8],
     rs.score(y, models, model_axis=0, groups=np.arange(256) // 64).r2[3, 8],
     rs.rolling_r2(y, p, 40)[-1],
+    rs.rolling_r2(y, p, 8)[-1],
+    rs.r2_score(y[:8], models[:, :8], model_axis=0)[8],
     1 - ((1 - (c := rs.compare(y, models, model_axis=0)).low[8]) * (1 - c.high[8])) ** 0.5,
     rs.jit.r2(y, p),
     linear.score_subsets([[0]]).r2[0] * 0.8 / (169 / 175),
@@ -57,5 +59,5 @@ def test_results_hold_on_a_generic_processor(tmp_path):
 
 @pytest.mark.skipif(platform.machine() != "x86_64" or not has_feature("avx2"), reason="needs AVX2")
 def test_hot_loops_are_256_bits_wide_with_avx2_alone(tmp_path):
-    kernels = {"Variant", "Scatter", "Windows", "Influence", "Subsets", "r2"}
+    kernels = {"Variant", "Scatter", "Windows", "ShortWindows", "Influence", "Subsets", "r2"}
     assert vectorised(tmp_path, "haswell", "+avx,+avx2,+fma,+f16c") >= kernels

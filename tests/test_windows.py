@@ -36,7 +36,7 @@ def test_a_window_turns_constant():
 
 
 @pytest.mark.parametrize(
-    "window", [*range(1, 24), 37, 63, 64, 65, 95, 96, 127, 333, 999, 5000, None]
+    "window", [*range(1, 27), 37, 63, 64, 65, 95, 96, 127, 333, 999, 5000, None]
 )
 def test_pandas_agrees_on_every_window(rng, window):
     true, pred = pd.Series(rng.normal(size=1000)), pd.Series(rng.normal(size=1000))
@@ -49,7 +49,9 @@ def test_pandas_agrees_on_every_window(rng, window):
 
 
 @given(
-    st.integers(0, 2**32), st.sampled_from([2, 3, 7, 20, 100, None]), st.sampled_from([0, 3, 30])
+    st.integers(0, 2**32),
+    st.sampled_from([2, 3, 7, 20, 25, 100, 300, None]),
+    st.sampled_from([0, 3, 30]),
 )
 def test_jumps_gaps_and_weights_of_any_spread(seed, window, spread):
     rng = np.random.default_rng(seed)
@@ -63,12 +65,12 @@ def test_jumps_gaps_and_weights_of_any_spread(seed, window, spread):
     check(got, true, pred, window, rng.integers(0, 400, 4), weight, 2)
 
 
-@pytest.mark.parametrize("window", [50, 700, None])
+@pytest.mark.parametrize("window", [5, 50, 700, 60_000, None])
 def test_long_series_on_any_threads(rng, window):
     true = np.cumsum(rng.normal(size=100_003)) + 1e12
     pred = true + rng.normal(size=len(true))
     got = rs.rolling_r2(true, pred, window)
-    for end in [*rng.integers(700, len(true), 200), len(true) - 1]:
+    for end in [*rng.integers(window or 1, len(true), 200), len(true) - 1]:
         rows = slice(end + 1 - (window or end + 1), end + 1)
         assert_close(got[end], rs.r2_score(true[rows], pred[rows]))
     rs.set_num_threads(5)
@@ -91,14 +93,15 @@ def test_models_outputs_and_containers(rng, window):
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("row", [0, 255, 499])
-def test_a_bad_value_spoils_only_its_own_windows(rng, bad, row):
+@pytest.mark.parametrize("window", [10, 100, 400])
+def test_a_bad_value_spoils_only_its_own_windows(rng, bad, row, window):
     true, *pred = rng.normal(size=(3, 500))
-    expected = rs.rolling_r2(true, pred, 100, min_periods=2, model_axis=0)
-    pred[1][row], expected[row : row + 100, 1] = bad, np.nan
-    got = rs.rolling_r2(true, pred, 100, min_periods=2, model_axis=0, nan_policy="propagate")
+    expected = rs.rolling_r2(true, pred, window, min_periods=2, model_axis=0)
+    pred[1][row], expected[row : row + window, 1] = bad, np.nan
+    got = rs.rolling_r2(true, pred, window, min_periods=2, model_axis=0, nan_policy="propagate")
     np.testing.assert_equal(got, expected)
     with pytest.raises(ValueError, match=f"model 1 is (missing|infinite) .*at row {row}"):
-        rs.rolling_r2(true, pred, 100, model_axis=0)
+        rs.rolling_r2(true, pred, window, model_axis=0)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from .._inputs.blocks import Array, Block
 from .._inputs.faults import resolve_non_finite
 from .._inputs.job import MODEL, OUTPUT, ROW, Job, Layout
 from .._kernels.accumulate import accumulate_kernel
+from .._kernels.combine import combine_kernel
 from .._kernels.compiling import Kernel
 from .._kernels.state import word_count
 from .._kernels.variant import Variant
@@ -53,11 +54,15 @@ class Recipe(NamedTuple):
         views = feed.reordered(arrays, reorderings)
         if widens_target:
             views[0] = views[0].astype(np.float64)
-        if not models_last:
-            after = np.empty((words, models, outputs))
-            return after, add_block(kernel, variant, before, after, views)
-        after, before = np.empty((words, outputs, models)), None if before is None else before.mT
-        return after.mT, add_block(kernel, variant, before, after, views)
+        after = np.empty((words, outputs, models) if models_last else (words, models, outputs))
+        before = before.mT if models_last and before is not None else before
+        if before is None or variant.abreast:
+            is_finite = add_block(kernel, variant, before, after, views)
+        else:
+            # A panel would take its shift from its first state, and panels follow the threads.
+            add_block(kernel, variant, None, after, views)
+            is_finite = bool(combine_kernel(variant.full)(before, after, after))
+        return after.mT if models_last else after, is_finite
 
 
 def recipe_of(job: Job, full: bool, omit: bool) -> Recipe | None:

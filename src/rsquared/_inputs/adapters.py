@@ -303,7 +303,8 @@ def _from_sequence(items: Sequence[Any], name: str) -> Source:
         if len(shape) > _MAX_AXES:
             raise ValueError(f"{name} is nested too deeply: expected at most {_MAX_AXES} axes")
         first = first[0] if first else None
-    shape += getattr(first, "shape", ())
+    is_arrow = offers(first, "null_count", "__len__")  # PyArrow's arrays have no shape.
+    shape += getattr(first, "shape", [len(first)] if is_arrow else [])
 
     if len(shape) > 1 and (math.prod(shape[1:]) >= _LONG_PART or not _all_plain(items, len(shape))):
         if not all(hasattr(item, "__len__") for item in items):

@@ -3,8 +3,6 @@
 With under a hundred rows or so, moving a state through a panel's memory costs more than its sums.
 """
 
-import functools
-
 from . import prefetching, simd
 from .absorb import Shifts, absorb, first_shifts
 from .panel import Panel
@@ -60,19 +58,18 @@ class _Cells:
             return source.gather([at._replace(cell=at.cell + lane) for lane in range(lanes)])
         return source.read(at, CELL, lanes)
 
+    def _scalar(self, source: Input, row: Value) -> Wide:
+        return source.scalar(self._first._replace(row=row))
+
     def row(self, row: Value) -> Rows:
         return as_rows([self._read(each, row) for each in self._inputs])
 
     def sums(self, shifts: Shifts) -> dict[str, Value]:
         variant, block, lanes = self._variant, self._block, self._variant.lanes
-        read = [functools.partial(self._read, each) for each in self._inputs]
+        read = [self._read] * len(self._inputs)
         if variant.shared:  # Its sums are scalars.
-            read[::2] = [
-                lambda row, each=each: each.scalar(self._first._replace(row=row))  # type: ignore[misc]
-                for each in self._inputs[::2]
-            ]
-            high, low = shifts["true"]
-            shifts = shifts | {"true": Wide(high.lane(0), None if low is None else low.lane(0))}
+            read[::2] = [self._scalar] * len(read[::2])
+            shifts = shifts | {"true": shifts["true"].first_lane()}
 
         def empty() -> dict[str, Variable]:
             target = new_run(sum_names(variant, "target"), 0 if variant.shared else lanes)
@@ -84,6 +81,7 @@ class _Cells:
             run = empty()
             for row in loop(start, simd.minimum(start + TERMS_PER_RUN, block.stop)):
                 prefetch(row)
-                add_rows(variant, run, shifts, as_rows([each(row) for each in read]))
+                vectors = [how(each, row) for how, each in zip(read, self._inputs, strict=True)]
+                add_rows(variant, run, shifts, as_rows(vectors))
             add_run(totals, run)
         return {name: simd.splat(total.get(), lanes) for name, total in totals.items()}

@@ -71,7 +71,10 @@ def absorb(
     """The state with a block added, for callers that keep both in registers."""
     current, merged, done = Wides(shifts), Wides(state), Variable(simd.truth(False))
     for _ in loop(0, MAX_ATTEMPTS + 1, until=done):
-        result = attempt(variant, state, take_sums(current.get()), current.get(), row_count)
+        shifts = current.get()
+        if variant.shared:  # The lanes' means of the target may differ in their last digits.
+            shifts["true"] = shifts["true"].first_lane(row_count.lanes)
+        result = attempt(variant, state, take_sums(shifts), shifts, row_count)
         merged.set(result.merged)
         current.set(result.shifts)
         done.set(~simd.any_lane(result.lost))

@@ -1,7 +1,7 @@
 """Call LAPACK's QR on blocks of rows from the team's threads. SciPy's wrapper holds the GIL."""
 
 import functools
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.extending import get_cython_function_address
@@ -14,24 +14,22 @@ _INT = ir.IntType(32)
 
 
 @functools.cache
-def address_of(routine: str) -> int:
-    return int(get_cython_function_address("scipy.linalg.cython_lapack", routine))
+def dgeqrt_address() -> int:
+    return int(get_cython_function_address("scipy.linalg.cython_lapack", "dgeqrt"))
 
 
 class FactorPlan(NamedTuple):
-    routine: Any  # its address
+    dgeqrt: Any
     matrix: Any  # in Fortran order
     leading: Any  # the distance between its columns, in values
     rows: Any  # in one block
     columns: Any
-    panel: Any  # the columns that dgeqrt reflects at once
+    panel: Any  # the columns that LAPACK reflects at once
     work: Any  # 2 × panel × columns values for each block
 
 
 class FactorBlocks(NamedTuple):
     """Overwrite the top of each block with its R. A unit is a block."""
-
-    routine: Literal["dgeqrt", "dgeqr2"]
 
     def plan_type(self) -> Any:
         return FactorPlan
@@ -47,11 +45,17 @@ class FactorBlocks(NamedTuple):
         )
         size = 8 * plan.panel * plan.columns
         block, work = plan.matrix + 8 * unit * plan.rows, plan.work + 2 * unit * size
-        arguments = {
-            "dgeqrt": [rows, columns, panel, block, leading, work, panel],
-            "dgeqr2": [rows, columns, block, leading, work],
-        }[self.routine]
-        arguments += [work + size, simd.stack_words(1)]
+        arguments = [
+            rows,
+            columns,
+            panel,
+            block,
+            leading,
+            work,
+            panel,
+            work + size,
+            simd.stack_words(1),
+        ]
         signature = ir.FunctionType(ir.VoidType(), [simd.INDEX] * len(arguments))
-        function = plan.routine.cast("inttoptr", signature.as_pointer())
+        function = plan.dgeqrt.cast("inttoptr", signature.as_pointer())
         simd.emit("call", function, [each.llvm for each in arguments])

@@ -23,7 +23,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from .simd import Value, Variable, any_lane, constant, maximum, when, where
+from .simd import Value, Variable, any_lane, constant, maximum, splat, when, where
 
 LEAN_FIELDS = ("count", "weight", "true_mean", "true_squares", "squared_error")
 FULL_FIELDS = (*LEAN_FIELDS, "error", "absolute_error", "pred_mean", "pred_squares", "cross")
@@ -62,6 +62,10 @@ class Wide(NamedTuple):
                 lost += low
         high = rough + lost
         return Wide(high, lost - (high - rough))
+
+    def first_lane(self, lanes: int = 0) -> Wide:
+        """As a scalar, or in every lane of a vector."""
+        return Wide(*(None if word is None else splat(word.lane(0), lanes) for word in self))
 
     def minus(self, other: Wide) -> Any:
         """The difference, rounded to float64. The high words cancel exactly when close."""

@@ -10,12 +10,10 @@ import numpy as np
 
 from .._engine import tasks
 from .._inputs.blocks import Array
-from .._kernels.lapack import FactorBlocks, FactorPlan, address_of
+from .._kernels.lapack import FactorBlocks, FactorPlan, dgeqrt_address
 
 _SMALL_WORK = 2**15
 _BLOCK_VALUES, _MOST_BLOCK_ROWS, _PANEL_COLUMNS = 2**15, 1024, 8
-# Up to here, the unblocked routine is twice as fast, and OpenBLAS starts no threads for it.
-_NARROW_COLUMNS, _NARROW_BLOCK_VALUES = 24, 2**13
 
 
 def is_small(rows: int, columns: int) -> bool:
@@ -35,23 +33,23 @@ def triangle(rows: Array, *, overwrite: bool = False) -> Array:
 
 
 def _by_lapack(rows: Array) -> Array:
-    """Factor blocks that fit the cache, and then their stacked triangles."""
+    """Factor blocks that fit the cache, and then their stacked triangles.
+
+    The unblocked `dgeqr2` is twice as fast on narrow blocks, but loses a digit on NIST's sets.
+    """
     count, width = rows.shape
-    task = FactorBlocks("dgeqr2" if width <= _NARROW_COLUMNS else "dgeqrt")
-    values = _NARROW_BLOCK_VALUES if width <= _NARROW_COLUMNS else _BLOCK_VALUES
-    block = min(_MOST_BLOCK_ROWS, values // width)
+    block = min(_MOST_BLOCK_ROWS, _BLOCK_VALUES // width)
     # With many columns, LAPACK's own threads have enough to share.
-    blocks = -(-count // block) if block >= 4 * width else 1
+    blocks = max(1, count // block) if block >= 4 * width else 1
     block = count // blocks
     panel = min(_PANEL_COLUMNS if blocks > 1 else 4 * _PANEL_COLUMNS, block, width)
     work = np.empty((blocks, 2 * panel * width))
-    plan = FactorPlan(address_of(task.routine), rows, count, block, width, panel, work)
-    tasks.run(task, blocks, plan, shared=rows.size >= 2 * _NARROW_BLOCK_VALUES)
+    plan = FactorPlan(dgeqrt_address(), rows, count, block, width, panel, work)
+    tasks.run(FactorBlocks(), blocks, plan)
     tops = _upper(rows[: blocks * block].reshape(blocks, block, width)[:, :width])
     if blocks == 1:
         return np.asarray(tops[0])
-    stacked = np.concatenate([tops.reshape(-1, width), rows[blocks * block :]])
-    return _by_lapack(np.asfortranarray(stacked))
+    return triangle(np.concatenate([tops.reshape(-1, width), rows[blocks * block :]]))
 
 
 def _upper(matrices: Array) -> Array:
