@@ -65,7 +65,7 @@ class Accumulator(Mergeable):
         if groups is None and self._repeat(arrays):
             return
         options = self._model_axis, groups, self._nan_policy
-        *_, tally = planned(*arrays, *options, full=True)
+        *_, tally = planned(arrays, *options, full=True)
         self._absorb(tally())
 
     def _repeat(self, arrays: tuple[Any, Any, Any]) -> bool:

@@ -55,14 +55,12 @@ def score(
         TypeError: An input does not hold real numbers.
     """
     omit = checked_nan_policy(nan_policy) == "omit"
-    states = _empty(_FULL)
-    if (
-        model_axis is None
-        and groups is None
-        and (layout := add_vectors(None, states, (y_true, y_pred, sample_weight), True, omit))
-    ):
-        return Scores(states, layout)
-    *_, tally = planned(y_true, y_pred, sample_weight, model_axis, groups, nan_policy, full=True)
+    arrays = y_true, y_pred, sample_weight
+    if model_axis is None and groups is None:
+        states = _empty(_FULL)
+        if layout := add_vectors(None, states, arrays, True, omit):
+            return Scores(states, layout)
+    *_, tally = planned(arrays, model_axis, groups, nan_policy, True)
     return Scores(*tally())
 
 
@@ -149,12 +147,13 @@ def r2_score(
         ):
             values, are_plain = recipe.run(arrays, words=1)
             if are_plain:
-                means = _mean_of_outputs(values[0])
-                return means if recipe.layout.has_models else means.item()
+                if recipe.layout.has_models:
+                    return _mean_of_outputs(values[0])
+                return float(np.add.reduce(values, None)) / values.size
 
     force_finite = checked_flag(force_finite, "force_finite")
     shape, layout, tally = planned(
-        y_true, y_pred, sample_weight, model_axis, None, nan_policy, False
+        (y_true, y_pred, sample_weight), model_axis, None, checked_nan_policy(nan_policy), False
     )
     how = checked_multioutput(multioutput, shape[1], layout)
     states = tally().states
@@ -228,7 +227,7 @@ def adjusted_r2_score(
                 return adjusted_r2(state.item(_SSE) / sst, freedom, freedom - n_features)
 
     shape, layout, tally = planned(
-        y_true, y_pred, sample_weight, model_axis, None, nan_policy, False
+        (y_true, y_pred, sample_weight), model_axis, None, checked_nan_policy(nan_policy), False
     )
     features = checked_features(n_features, shape[0], layout)
     how = checked_multioutput(multioutput, shape[1], layout)

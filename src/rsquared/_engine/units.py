@@ -24,9 +24,10 @@ from .._kernels.variant import (
 )
 from .pool import get_num_threads, team
 
-# Below this many values, waking a helper costs more than it saves.
+# Below this many values, waking a helper costs more than it saves. For full states, half as many.
 SHARED_FROM = 2**17
 _SMALLEST_UNIT, _LARGEST_UNIT = 2**15, 2**20
+_SHORTEST_WIDE_SEGMENT = 2000
 _STATE_COST = 16  # in rows
 _UNITS_WANTED = 64
 _MAX_SEGMENT_STATES = 2**14  # 2.6 MB of full states
@@ -45,7 +46,7 @@ def add_block(
     if variant.abreast and before is after:
         before = after.copy()  # Its vectors overlap, and would add some rows twice.
     (_, outers, cells), rows = after.shape, arrays[1].shape[-1]
-    if outers * cells * (rows + _STATE_COST) < SHARED_FROM:
+    if outers * cells * (rows + _STATE_COST) - _STATE_COST < SHARED_FROM >> variant.full:
         return _is_finite(kernel.call(None, before, after, *arrays))
 
     plan = _plan(outers, cells, rows, variant.across, variant.abreast, get_num_threads())
@@ -84,6 +85,9 @@ def _plan(outers: int, cells: int, rows: int, across: bool, abreast: bool, threa
         panel = ACROSS_PANEL_CELLS if across else DOWN_PANEL_CELLS
         most_segments = max(1, _MAX_SEGMENT_STATES // (outers * cells))
         segment_rows = max(unit // min(cells, panel), -(-rows // most_segments))
+        if cells >= 2 * _NARROWEST_PANEL:  # One thread merges them, and panels keep others busy.
+            segment_rows = max(segment_rows, _SHORTEST_WIDE_SEGMENT)
+        segment_rows = -(-rows // max(1, rows // segment_rows))  # with no thin remainder
         segment_rows += -segment_rows % (ACROSS_BLOCK_ROWS if across else _SEGMENT_STEP_DOWN)
         segments = -(-rows // segment_rows)
         if across:

@@ -31,14 +31,19 @@ def add_vectors(
     condition. `driver.accumulate` then does the job or names the fault.
     """
     true, pred, weight = inputs
-    if type(true) is _NDARRAY and type(pred) is _NDARRAY and weight is None:
-        # The commonest call does nothing else: each step here is a twentieth of its time.
-        call = _small_calls[full][omit].get((true.dtype, true.strides, pred.dtype, pred.strides))
-        if call and len(true) == len(pred) < SHARED_FROM:
-            status = call(None, before, after, true, pred, None, None, None, None)
+    if type(true) is _NDARRAY and type(pred) is _NDARRAY:
+        # The commonest calls do nothing else: each step here is a twentieth of their time.
+        key: Any = true.dtype, true.strides, pred.dtype, pred.strides
+        if weight is not None:
+            is_alike = type(weight) is _NDARRAY and weight.shape == true.shape
+            key += (weight.dtype, weight.strides) if is_alike else (None,)
+        if (call := _small_calls[full][omit].get(key)) and len(true) == len(
+            pred
+        ) < SHARED_FROM >> full:
+            status = call(None, before, after, true, pred, weight, None, None, None)
             return ONE_NUMBER if status > 0 else None
-    if type(true) is _NDARRAY and true.shape[1:] > (1,):
-        return None
+        if true.shape[1:] > (1,):
+            return None
 
     if (vectors := plain_arrays(inputs[:2] if weight is None else inputs)) is None:
         return None

@@ -116,7 +116,7 @@ def items_at(addresses: Array, dtype: np.dtype[Any]) -> Array:
     """The item at each address, far faster than ctypes reads them."""
     if not len(addresses):
         return np.empty(0, dtype)
-    first, last = int(addresses.min()), int(addresses.max())
+    first, last = addresses.item(addresses.argmin()), addresses.item(addresses.argmax())
     span = memory(first, last - first + dtype.itemsize, np.uint8, None)
     found: Array = np.ndarray(last - first + 1, dtype, span, strides=(1,))[addresses - first]
     return found

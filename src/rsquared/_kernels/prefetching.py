@@ -53,22 +53,21 @@ def down(
 
 
 def across(
-    panel: Panel, source: Input, first_row: Value, band: Value
-) -> Callable[[Value, Value], Value]:
-    """From a cell and a row of a block's first band to the address that it reads a little later."""
+    panel: Panel, source: Input, first_row: Value, band: Value, row: Value
+) -> Callable[[Value], Value]:
+    """From a cell, in a row of a block's first band, to the address that is read a little later."""
     width = panel.stop_cell - panel.first_cell
     cells = simd.index(_AHEAD_ACROSS // source.encoding.size)
     rows_on = cells // width
     cells_on = cells - rows_on * width
 
-    def look_ahead(cell: Value, row: Value) -> Value:
-        cell, row = cell + cells_on, row + rows_on
-        wraps = cell >= panel.stop_cell
-        cell, row = where(wraps, cell - width, cell), where(wraps, row + 1, row)
+    def origin(cell: Value, row: Value) -> Value:
         row = where(row < first_row + band, row, row + band * (BANDS - 1))  # into the next block
         return source.address(Position(panel.outer, cell, row))
 
-    return look_ahead
+    before, after = origin(cells_on, row + rows_on), origin(cells_on - width, row + rows_on + 1)
+    turning_cell, stride = panel.stop_cell - cells_on, source.values.strides[CELL]
+    return lambda cell: where(cell < turning_cell, before, after) + cell * stride
 
 
 def abreast(source: Input, first: Position, rows: Value, lanes: int) -> Callable[[Value], None]:

@@ -168,7 +168,6 @@ def _sweep_across(
     inputs, lanes = inputs_of(variant, block.views), variant.lanes
     band = (block.stop - block.start) // BANDS
     streams = [each for each in _from_memory(inputs, part) if each.encoding.step != 0]
-    lookers = [prefetching.across(panel, each, block.start, band) for each in streams]
 
     def add(start: Value, bands: int) -> None:
         def read(source: Input, cell: Value, number: int) -> Wide:
@@ -182,11 +181,12 @@ def _sweep_across(
             if variant.shared
         }
         common = {"true": Group(variant, panel, first).shifts()["true"]} if variant.shared else {}
+        lookers = [prefetching.across(panel, each, block.start, band, start) for each in streams]
         for index in loop(first, stop):
             group = Group(variant, panel, index)
             sums = new_run(sum_names(variant, part), lanes)
             shifts, cell = group.shifts() | common, group.first_cell
-            upcoming = [look(cell, start) for look in lookers]
+            upcoming = [look(cell) for look in lookers]
             for number in range(bands):
                 for source, address in zip(streams, upcoming, strict=True):
                     simd.prefetch(address + band * number * source.values.strides[ROW])
