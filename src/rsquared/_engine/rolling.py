@@ -8,7 +8,6 @@ import numpy as np
 from .._inputs.blocks import Array, Block
 from .._inputs.faults import out_of_range, refuse_bad_values, refuse_bad_weights
 from .._inputs.job import MODEL, OUTPUT, ROW, Job, Layout
-from .._inputs.sources import as_one_block
 from .._kernels import windows
 from .._kernels.compiling import Kernel
 from .._kernels.short_windows import LONGEST_WINDOW, ShortWindowPlan, ShortWindows
@@ -61,11 +60,7 @@ def rolling_r2(job: Job, options: Options) -> Array:
     """R² shaped `(rows, models, outputs)`, and laid out in memory as the predictions are."""
     if not job.shape[ROW]:
         return np.empty((0, *job.shape[:ROW]))
-    sources = (as_one_block(each.source, each.axes.index(ROW)) for each in job.operands)
-    operands = tuple(
-        x._replace(source=source) for x, source in zip(job.operands, sources, strict=True)
-    )
-    job = job._replace(operands=operands)
+    job = job.in_one_block()
     recipe, arrays = _prepared(job, options)
     results, flags = recipe.run(arrays)
     raise_faults(flags, job, options.nan_policy)
@@ -160,8 +155,6 @@ def _starts(blocks: list[Block], plan: WindowPlan, shape: tuple[int, int], wishe
 
 
 def raise_faults(flags: int, job: Job, nan_policy: str) -> None:
-    if flags & windows.NO_MEMORY:
-        raise MemoryError("no memory for the states of a window")
     if flags & windows.BAD_WEIGHT:
         refuse_bad_weights(job)
     if flags & windows.NOT_FINITE and nan_policy != "propagate":

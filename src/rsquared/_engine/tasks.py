@@ -8,7 +8,7 @@ import numpy as np
 from .._inputs.blocks import Array
 from .._kernels.addresses import address_kernel
 from .._kernels.compiling import Kernel
-from .._kernels.tasks import FLAGS, NEXT_UNIT, UNIT_COUNT, VIEW_COUNT, Task, task_kernel
+from .._kernels.tasks import FLAGS, NEXT_UNIT, NO_MEMORY, UNIT_COUNT, VIEW_COUNT, Task, task_kernel
 from .pool import get_num_threads, team
 
 _NO_VIEWS = (None,) * VIEW_COUNT
@@ -34,7 +34,13 @@ def launch(kernel: Kernel, words: Array, views: Sequence[Array | None], shared: 
     threads = min(units, get_num_threads()) if shared and units > 1 else 1
     while words.item(NEXT_UNIT) < units:
         team.run(kernel, threads, words, *arrays)
-    return int(words.item(FLAGS))
+    if (flags := int(words.item(FLAGS))) >= NO_MEMORY:
+        raise no_working_space()
+    return flags
+
+
+def no_working_space() -> MemoryError:
+    return MemoryError("no memory for a kernel's working space")
 
 
 def _flattened(plan: Any, words: list[int]) -> list[int]:

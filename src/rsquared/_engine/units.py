@@ -23,6 +23,7 @@ from .._kernels.variant import (
     Variant,
 )
 from .pool import get_num_threads, team
+from .tasks import no_working_space
 
 # Below this many values, waking a helper costs more than it saves. For full states, half as many.
 SHARED_FROM = 2**17
@@ -63,7 +64,7 @@ def add_block(
 
 def _is_finite(status: int) -> bool:
     if status < 0:
-        raise MemoryError("no memory for a kernel's working space")
+        raise no_working_space()
     return status > 0
 
 

@@ -60,14 +60,14 @@ def missing_label(job: Job, rows_without_label: Iterable[Array]) -> ValueError:
             rows = rows[weights.reshape(len(weights), -1)[rows - rows[0]].any(axis=1)]
         if len(rows):
             break
-    return _missing("groups", job.row_name(rows[0]))
+    return _missing("groups", job.row_name(rows[0]), job)
 
 
-def _missing(name: str, place: str) -> ValueError:
-    return ValueError(
-        f"{name} is missing (NaN, null or masked) at {place}. Pass nan_policy='omit' to "
-        "drop such rows, or 'propagate' to get NaN for the results that they touch"
-    )
+def _missing(name: str, place: str, job: Job) -> ValueError:
+    advice = "Pass nan_policy='omit' to drop such rows"
+    if job.may_propagate:
+        advice += ", or 'propagate' to get NaN for the results that they touch"
+    return ValueError(f"{name} is missing (NaN, null or masked) at {place}. {advice}")
 
 
 def refuse_bad_weights(job: Job | None) -> NoReturn:
@@ -100,11 +100,11 @@ def refuse_bad_values(job: Job, models: Iterable[int], nan_policy: str) -> None:
     if job.shape[OUTPUT] > 1:
         place += f", output {_label(job.layout.output_names, output)}"
     if math.isnan(value):
-        raise _missing(name, place)
-    raise ValueError(
-        f"{name} is infinite at {place}. Infinity does not count as missing; pass "
-        "nan_policy='propagate' to get NaN for the results that it touches"
-    )
+        raise _missing(name, place, job)
+    advice = "Infinity does not count as missing"
+    if job.may_propagate:
+        advice += "; pass nan_policy='propagate' to get NaN for the results that it touches"
+    raise ValueError(f"{name} is infinite at {place}. {advice}")
 
 
 def _label(names: tuple[Any, ...] | None, position: int) -> str:

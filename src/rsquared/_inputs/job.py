@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .adapters import as_source, by_name
 from .groups import Groups
 from .labels import as_tuple, check_order
-from .sources import Part, Sliced, Source
+from .sources import Part, Sliced, Source, as_one_block
 
 MODEL, OUTPUT, ROW = range(3)
 
@@ -48,9 +48,18 @@ class Job(NamedTuple):
     shape: tuple[int, int, int]  # models, outputs, rows
     layout: Layout
     row_numbers: Sequence[int] | None = None  # for messages, if the rows are part of more
+    may_propagate: bool = True  # for messages, which advise it
 
     def row_name(self, row: int) -> str:
         return f"row {row if self.row_numbers is None else self.row_numbers[row]}"
+
+    def in_one_block(self) -> "Job":
+        """With an exact copy of each input that a kernel cannot reach all at once."""
+        operands = [
+            each._replace(source=as_one_block(each.source, each.axes.index(ROW)))
+            for each in self.operands
+        ]
+        return self._replace(operands=tuple(operands))
 
     def part(self, axis: int, span: slice) -> "Job":
         """The job of some of the rows, or of some of the models under their own names."""
@@ -75,6 +84,7 @@ class Job(NamedTuple):
             (shape[0], shape[1], shape[2]),
             layout,
             rows[span] if axis == ROW else rows,
+            self.may_propagate,
         )
 
 

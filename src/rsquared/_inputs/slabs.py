@@ -6,14 +6,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
 from .blocks import Array, Block, as_block
-from .sources import Index, Source, cut, within
+from .sources import Index, Shifted, Source, cut
 
 _MAPPED_BYTES = 2**27
 
 
-class Slabs(Source):
+class Slabs(Shifted):
     """Rows by columns, of which `load` decodes `width` at a time, one slab ahead of its use."""
 
+    _axis = 1
     piecewise = True  # A tile then has all the rows of its columns, so no slab is decoded twice.
 
     def __init__(self, shape: tuple[int, int], width: int, load: Callable[[slice], Source]) -> None:
@@ -38,24 +39,13 @@ class Slabs(Source):
             span = slice(*self._edges[number : number + 2])
             self._held[number] = held.get(number) or self._loader.submit(self._load, span)
 
-    def _locate(self, index: Index) -> tuple[Source, Index, int]:
-        number = index[1].start // self._width
+    def _source_at(self, position: int) -> tuple[Source, int]:
+        number = position // self._width
         self._request(number)
-        slab, origin = self._held[number].result(), self._edges[number]
+        slab = self._held[number].result()
         if slab.shape[0] != self.shape[0]:
             raise EOFError(f"it gave {slab.shape[0]:,} of {self.shape[0]:,} rows")
-        return slab, (index[0], within(index[1], origin)), origin
-
-    def split(self, index: Index) -> list[Index] | None:
-        if pieces := cut(index, 1, self._edges):
-            return pieces
-        slab, inner, origin = self._locate(index)
-        pieces = slab.split(inner)
-        return pieces and [(rows, within(columns, -origin)) for rows, columns in pieces]
-
-    def read(self, index: Index) -> Block:
-        slab, inner, _ = self._locate(index)
-        return slab.read(inner)
+        return slab, self._edges[number]
 
 
 class Remapped(Source):

@@ -90,32 +90,47 @@ class Sliced(Source):
         return Sliced(self.shape, fetch, chunks=self.chunks)
 
 
-class Joined(Source):
+class Shifted(Source):
+    """Along one axis, each stretch between two edges is some other source, which starts at 0."""
+
+    _axis: int
+    _edges: Sequence[int] = ()
+
+    def _source_at(self, position: int) -> tuple[Source, int]:
+        """The source that holds a position, and where that source starts."""
+        raise NotImplementedError
+
+    def _moved(self, index: Index, origin: int) -> Index:
+        return tuple(within(x, origin) if at == self._axis else x for at, x in enumerate(index))
+
+    def split(self, index: Index) -> list[Index] | None:
+        if pieces := cut(index, self._axis, self._edges):
+            return pieces
+        source, origin = self._source_at(index[self._axis].start)
+        pieces = source.split(self._moved(index, origin))
+        return pieces and [self._moved(piece, -origin) for piece in pieces]
+
+    def read(self, index: Index) -> Block:
+        source, origin = self._source_at(index[self._axis].start)
+        return source.read(self._moved(index, origin))
+
+
+class Joined(Shifted):
     """Sources end to end along the first axis: Arrow's chunks."""
+
+    _axis = 0
 
     def __init__(self, parts: Sequence[Source]) -> None:
         self._parts = [part for part in parts if part.shape[0]]
-        self._starts = [0, *itertools.accumulate(part.shape[0] for part in self._parts)]
+        self._edges = [0, *itertools.accumulate(part.shape[0] for part in self._parts)]
         like = parts[0] if parts else InMemory(Block(np.empty(0)))
-        self.shape, self.strides = (self._starts[-1], *like.shape[1:]), like.strides
+        self.shape, self.strides = (self._edges[-1], *like.shape[1:]), like.strides
         self.chunks = next((part.chunks for part in parts if part.chunks), None)
         self.piecewise = any(part.piecewise for part in parts)
 
-    def _locate(self, index: Index) -> tuple[Source, Index, int]:
-        number = bisect.bisect_right(self._starts, index[0].start) - 1
-        origin = self._starts[number]
-        return self._parts[number], (within(index[0], origin), *index[1:]), origin
-
-    def split(self, index: Index) -> list[Index] | None:
-        if pieces := cut(index, 0, self._starts):
-            return pieces
-        part, inner, origin = self._locate(index)
-        pieces = part.split(inner)
-        return pieces and [(within(piece[0], -origin), *piece[1:]) for piece in pieces]
-
-    def read(self, index: Index) -> Block:
-        part, inner, _ = self._locate(index)
-        return part.read(inner)
+    def _source_at(self, position: int) -> tuple[Source, int]:
+        number = bisect.bisect_right(self._edges, position) - 1
+        return self._parts[number], self._edges[number]
 
 
 class Stacked(Source):
@@ -195,7 +210,7 @@ class OnlyColumn(Source):
         return Block(values[:, 0], None if mask is None else mask[:, 0])
 
 
-class Part(Source):
+class Part(Shifted):
     """A range along one axis of a source."""
 
     def __init__(self, source: Source, axis: int, span: slice) -> None:
@@ -203,15 +218,8 @@ class Part(Source):
         self.shape = (*source.shape[:axis], span.stop - span.start, *source.shape[axis + 1 :])
         self.strides, self.chunks, self.piecewise = source.strides, source.chunks, source.piecewise
 
-    def _moved(self, index: Index, origin: int) -> Index:
-        return tuple(within(x, origin) if at == self._axis else x for at, x in enumerate(index))
-
-    def split(self, index: Index) -> list[Index] | None:
-        pieces = self._source.split(self._moved(index, -self._start))
-        return pieces and [self._moved(piece, self._start) for piece in pieces]
-
-    def read(self, index: Index) -> Block:
-        return self._source.read(self._moved(index, -self._start))
+    def _source_at(self, position: int) -> tuple[Source, int]:
+        return self._source, -self._start
 
 
 def everything(shape: tuple[int, ...]) -> Index:
@@ -226,9 +234,18 @@ def blocks_of(source: Source, index: Index) -> Iterator[tuple[Index, Block]]:
         yield from blocks_of(source, piece)
 
 
+def is_at_hand(source: Source) -> bool:
+    """Whether it is one block, which is read without a copy."""
+    return (
+        0 not in source.shape
+        and not source.chunks
+        and source.split(everything(source.shape)) is None
+    )
+
+
 def as_one_block(source: Source, row_axis: int) -> Source:
     """The source if a kernel can reach all of it at once, or else an exact copy."""
-    if 0 in source.shape:
+    if 0 in source.shape or type(source) is InMemory:
         return source
     pieces = list(blocks_of(source, everything(source.shape)))
     (_, block), *others = pieces
@@ -255,7 +272,7 @@ def _insert(items: tuple[Any, ...], position: int, item: Any) -> tuple[Any, ...]
     return (*items[:position], item, *items[position:])
 
 
-def cut(index: Index, axis: int, edges: list[int]) -> list[Index] | None:
+def cut(index: Index, axis: int, edges: Sequence[int]) -> list[Index] | None:
     start, stop = index[axis].start, index[axis].stop
     inside = edges[bisect.bisect_right(edges, start) : bisect.bisect_left(edges, stop)]
     if not inside:

@@ -8,7 +8,10 @@ from numba.extending import get_cython_function_address
 
 from . import simd
 from .arguments import View
-from .simd import Value
+from .centring import centre
+from .simd import Value, Variable, loop
+from .tasks import working_space
+from .variant import Variant
 
 _INT = ir.IntType(32)
 
@@ -20,42 +23,51 @@ def dgeqrt_address() -> int:
 
 class FactorPlan(NamedTuple):
     dgeqrt: Any
-    matrix: Any  # in Fortran order
-    leading: Any  # the distance between its columns, in values
-    rows: Any  # in one block
+    matrix: Any  # in Fortran order; or for a variant, the means that `centre` takes
+    rows: Any
     columns: Any
+    blocks: Any
     panel: Any  # the columns that LAPACK reflects at once
-    work: Any  # 2 × panel × columns values for each block
+    triangles: Any  # zeros in Fortran order, with as many rows for each block as there are columns
 
 
 class FactorBlocks(NamedTuple):
-    """Overwrite the top of each block with its R. A unit is a block."""
+    """A unit writes the R of one block of rows.
+
+    They are those of a matrix, which is overwritten, or else what `centre` makes of the views.
+    """
+
+    variant: Variant | None
 
     def plan_type(self) -> Any:
         return FactorPlan
 
-    def run(self, unit: Value, plan: FactorPlan, views: tuple[View, ...]) -> None:
-        def by_reference(number: Value) -> Value:
-            slot = simd.stack_words(1)
-            simd.store(slot, number.cast("trunc", _INT))
-            return slot
+    def run(self, unit: Value, plan: FactorPlan, views: tuple[View, ...]) -> Value:
+        start, stop = (plan.rows * (unit + each) // plan.blocks for each in (0, 1))
+        rows, size = stop - start, 8 * plan.panel * plan.columns
+        flags, copied = Variable(simd.index(0)), 8 * rows * plan.columns if self.variant else 0
+        with working_space(2 * size + copied, flags) as work:
+            block, leading = plan.matrix + 8 * start, plan.rows
+            if self.variant:
+                block, leading = work + 2 * size, rows
+                centre(self.variant, views, plan.matrix, start, stop, block, leading)
+            m, n, nb, lda = map(_by_reference, (rows, plan.columns, plan.panel, leading))
+            _call(plan.dgeqrt, m, n, nb, block, lda, work, nb, work + size, simd.stack_words(1))
 
-        rows, columns, panel, leading = map(
-            by_reference, (plan.rows, plan.columns, plan.panel, plan.leading)
-        )
-        size = 8 * plan.panel * plan.columns
-        block, work = plan.matrix + 8 * unit * plan.rows, plan.work + 2 * unit * size
-        arguments = [
-            rows,
-            columns,
-            panel,
-            block,
-            leading,
-            work,
-            panel,
-            work + size,
-            simd.stack_words(1),
-        ]
-        signature = ir.FunctionType(ir.VoidType(), [simd.INDEX] * len(arguments))
-        function = plan.dgeqrt.cast("inttoptr", signature.as_pointer())
-        simd.emit("call", function, [each.llvm for each in arguments])
+            for column in loop(0, plan.columns):
+                target = plan.triangles + 8 * plan.columns * (column * plan.blocks + unit)
+                for row in loop(0, simd.minimum(column + 1, rows)):
+                    simd.store(target + 8 * row, simd.load(block + 8 * (column * leading + row)))
+        return flags.get()
+
+
+def _by_reference(number: Value) -> Value:
+    slot = simd.stack_words(1)
+    simd.store(slot, number.cast("trunc", _INT))
+    return slot
+
+
+def _call(address: Value, *pointers: Value) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [simd.INDEX] * len(pointers))
+    function = address.cast("inttoptr", signature.as_pointer())
+    simd.emit("call", function, [each.llvm for each in pointers])

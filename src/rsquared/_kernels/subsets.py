@@ -6,11 +6,11 @@ A column that adds no more than its rounding error to those before it is left ou
 
 from typing import Any, NamedTuple
 
-from . import simd, system
+from . import simd
 from .arguments import View
 from .simd import INDEX, Value, Variable, loop, when, where
+from .tasks import working_space
 
-NO_MEMORY = 1
 _LANES = 4
 
 
@@ -51,16 +51,10 @@ class Subsets(NamedTuple):
 
     def run(self, unit: Value, plan: SubsetPlan, views: tuple[View, ...]) -> Value:
         width = (plan.longest + _LANES) & -_LANES
-        memory, flags = (
-            system.allocate(8 * (plan.size * (width + 1) + 4 * width)),
-            Variable(simd.index(NO_MEMORY)),
-        )
-        with when(memory.differs(0)):
-            first = unit * plan.unit_subsets
+        flags, first = Variable(simd.index(0)), unit * plan.unit_subsets
+        with working_space(8 * (plan.size * (width + 1) + 4 * width), flags) as memory:
             for number in loop(first, simd.minimum(first + plan.unit_subsets, plan.count)):
                 _Work(plan, memory, width, number).solve()
-            system.free(memory)
-            flags.set(simd.index(0))
         return flags.get()
 
 

@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from . import simd, system
@@ -15,6 +16,7 @@ _CALL_MICROSECONDS = 100_000
 # The first words of a plan. A task's own follow.
 NEXT_UNIT, UNIT_COUNT, FLAGS, HEADER_WORDS = range(4)
 VIEW_COUNT = 8
+NO_MEMORY = 2**32  # a flag beyond those of any task
 
 
 class Task(Hashable, Protocol):
@@ -46,6 +48,16 @@ def _task(
 def is_overdue(began: Value) -> Value:
     elapsed = system.microseconds() - began
     return (elapsed < 0) | (elapsed >= _CALL_MICROSECONDS)
+
+
+@contextmanager
+def working_space(size: Value, flags: Variable) -> Iterator[Value]:
+    """The address of some bytes. If there are none, the body is skipped and a flag is raised."""
+    memory = system.allocate(size)
+    flags.set(flags.get() | flag_if(memory.equals(0), NO_MEMORY))
+    with when(memory.differs(0)):
+        yield memory
+        system.free(memory)
 
 
 def flag_if(condition: Value, flag: int) -> Value:

@@ -16,7 +16,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import simd, system
+from . import simd
 from .absorb import absorb, first_shifts
 from .arguments import View
 from .formulas import TracedFormulas
@@ -25,13 +25,13 @@ from .simd import DOUBLE, Value, Variable, loop, when, where
 from .state import State, Wide, Wides, choose, empty_state, from_words, merge, to_words, word_count
 from .sums import Rows, add_rows, block_state, cancels, combiner, new_run, sum_names
 from .sweep import as_rows, inputs_of
-from .tasks import flag_if
+from .tasks import flag_if, working_space
 from .variant import Variant
 from .vector import add_range
 
 LANES = 4
 LONGEST_CHUNK = 32  # An edge is under two chunks long, which keeps its sums to 80 roundings.
-NOT_FINITE, BAD_WEIGHT, UNDERFLOW, NO_MEMORY = 1, 2, 4, 8
+NOT_FINITE, BAD_WEIGHT, UNDERFLOW = 1, 2, 4
 
 _WORDS = word_count(full=False)
 _ROWS_AHEAD = 64
@@ -203,9 +203,8 @@ class Windows(NamedTuple):
 
         # Of the first core, only so many chunks leave before the segment ends. The rest stay.
         leaving = simd.minimum(plan.core, plan.segment_rows // plan.chunk)
-        memory = system.allocate((leaving + 1) * (8 * LANES * _WORDS))
-        flags = Variable(simd.index(NO_MEMORY))
-        with when(memory.differs(0)):
+        flags = Variable(simd.index(0))
+        with working_space((leaving + 1) * (8 * LANES * _WORDS), flags) as memory:
             core = _Core(memory, leaving + (leaving < plan.core).cast("zext", simd.INDEX))
             for lane in loop(0, where(leaving < plan.core, simd.index(LANES), 0)):
                 _, end = lane_at(lane)
@@ -215,7 +214,6 @@ class Windows(NamedTuple):
                 inputs, empty = inputs_of(self.variant, views), empty_state(full=False)
                 core.set_last(lane, add_range(self.variant, empty, inputs, first, end.row))
             flags.set(self._sweep(plan, views, lanes, core, leaving))
-            system.free(memory)
         return flags.get()
 
     def _sweep(

@@ -122,8 +122,7 @@ class Design:
             ranks,
             0 if kept is None else kept,
         )
-        if tasks.run(Subsets(), -(-count // at_once), plan):
-            raise MemoryError("no memory for a kernel's working space")
+        tasks.run(Subsets(), -(-count // at_once), plan)
         return (np.sqrt(sse) * self.scales[-1]) ** 2, ranks
 
     def metrics(self, sse: Array, ranks: Array, *, warn: bool = True) -> Metrics:

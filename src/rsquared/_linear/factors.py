@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from .._engine import tasks
+from .._engine.units import SHARED_FROM
 from .._inputs.blocks import Array
+from .._kernels.centring import STRIP_ROWS, Centre, CentrePlan
 from .._kernels.lapack import FactorBlocks, FactorPlan, dgeqrt_address
+from .._kernels.variant import Variant
 
 _SMALL_WORK = 2**15
 _BLOCK_VALUES, _MOST_BLOCK_ROWS, _PANEL_COLUMNS = 2**15, 1024, 8
@@ -25,37 +28,48 @@ def triangle(rows: Array, *, overwrite: bool = False) -> Array:
     count, width = rows.shape
     if count == width and (_upper(rows) == rows).all():
         return rows
-    if is_small(count, width):
-        top = _upper(_reflected(rows.astype(np.longdouble))[:width])
-    else:
-        top = _by_lapack(np.array(rows, np.float64, order="F", copy=None if overwrite else True))
+    if not is_small(count, width):
+        matrix = np.array(rows, np.float64, order="F", copy=None if overwrite else True)
+        return _by_lapack(None, matrix, count, width)
+    top = _upper(_reflected(rows.astype(np.longdouble))[:width])
     return top if count >= width else np.vstack([top, np.zeros((width - count, width), top.dtype)])
 
 
-def _by_lapack(rows: Array) -> Array:
+def centred_factor(variant: Variant, arrays: Any, means: Array) -> Array:
+    """A factor of the columns that `centre` makes of a kernel's six arrays."""
+    count, width = arrays[1].shape[-1], len(means) + 1
+    if has_blocks(width) and count > width:
+        return _by_lapack(variant, means, count, width, *arrays)
+    rows = np.empty((count, width), order="F")
+    units, plan = -(-count // STRIP_ROWS), CentrePlan(means, rows)
+    tasks.run(Centre(variant), units, plan, *arrays, shared=rows.size >= SHARED_FROM)
+    return rows if count <= width else triangle(rows, overwrite=True)
+
+
+def has_blocks(width: int) -> bool:
+    """With many columns, LAPACK takes all rows at once: its own threads have enough to share."""
+    return 4 * width**2 <= _BLOCK_VALUES
+
+
+def _by_lapack(variant: Variant | None, given: Array, count: int, width: int, *views: Any) -> Array:
     """Factor blocks that fit the cache, and then their stacked triangles.
 
     The unblocked `dgeqr2` is twice as fast on narrow blocks, but loses a digit on NIST's sets.
     """
-    count, width = rows.shape
-    block = min(_MOST_BLOCK_ROWS, _BLOCK_VALUES // width)
-    # With many columns, LAPACK's own threads have enough to share.
-    blocks = max(1, count // block) if block >= 4 * width else 1
-    block = count // blocks
-    panel = min(_PANEL_COLUMNS if blocks > 1 else 4 * _PANEL_COLUMNS, block, width)
-    work = np.empty((blocks, 2 * panel * width))
-    plan = FactorPlan(dgeqrt_address(), rows, count, block, width, panel, work)
-    tasks.run(FactorBlocks(), blocks, plan)
-    tops = _upper(rows[: blocks * block].reshape(blocks, block, width)[:, :width])
-    if blocks == 1:
-        return np.asarray(tops[0])
-    return triangle(np.concatenate([tops.reshape(-1, width), rows[blocks * block :]]))
+    blocks = 1
+    if has_blocks(width):
+        blocks = max(1, count // min(_MOST_BLOCK_ROWS, _BLOCK_VALUES // width))
+    panel = min(_PANEL_COLUMNS if blocks > 1 else 4 * _PANEL_COLUMNS, count // blocks, width)
+    triangles = np.zeros((blocks * width, width), order="F")
+    plan = FactorPlan(dgeqrt_address(), given, count, width, blocks, panel, triangles)
+    tasks.run(FactorBlocks(variant), blocks, plan, *views)
+    return triangles if blocks == 1 else triangle(triangles, overwrite=True)
 
 
-def _upper(matrices: Array) -> Array:
+def _upper(matrix: Array) -> Array:
     """`np.triu`, in a fifth of the time."""
-    height, width = matrices.shape[-2:]
-    return np.where(np.arange(height)[:, None] <= np.arange(width), matrices, 0)
+    height, width = matrix.shape
+    return np.where(np.arange(height)[:, None] <= np.arange(width), matrix, 0)
 
 
 def _reflected(rows: Array) -> Array:

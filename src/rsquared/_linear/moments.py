@@ -1,26 +1,24 @@
 """The state of a linear accumulator: each column's sums, and a factor of their cross-moments."""
 
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._api.tally import Tally, aligned, model_order, pooled, tally_of
-from .._engine import feed, tasks
-from .._engine.units import SHARED_FROM
+from .._engine import feed
 from .._inputs.adapters import as_source
 from .._inputs.blocks import Array, Block, as_float64, as_pairs
 from .._inputs.faults import load
-from .._inputs.job import MODEL, ROW, Job, Layout, Operand, prepare
-from .._inputs.sources import InMemory, everything
-from .._kernels.centring import Centre, CentrePlan
+from .._inputs.job import MODEL, OUTPUT, ROW, Job, Layout, Operand, prepare
+from .._inputs.sources import InMemory, everything, is_at_hand
 from .._kernels.state import WORD
 from .._kernels.variant import Variant
-from .factors import is_small, triangle
+from .factors import centred_factor, has_blocks, is_small, triangle
 
 MOST_FEATURES = 20_000  # The factor then takes 3.2 GB.
-_WINDOW_VALUES, _UNIT_ROWS = 2**20, 256
+_WINDOW_VALUES = 2**20
+_UNCOPIED = 8  # Windows are this much longer if only their blocks' triangles are held.
 
 
 class Moments(NamedTuple):
@@ -85,6 +83,8 @@ def moments_of(x: Any, y: Any, weight: Any, omit: bool) -> Moments:
     job = _job(x, y, weight)
     features, _, rows = job.shape
     step, total = max(_WINDOW_VALUES // (features + 1), 4 * features), None
+    if has_blocks(features + 2) and not omit and all(is_at_hand(x.source) for x in job.operands):
+        step *= _UNCOPIED
     for start in range(0, max(rows, 1), step):
         window = job.part(ROW, slice(start, min(start + step, rows)))
         total = merged(total, _of_window(_without_gaps(window) if omit and rows else window))
@@ -105,7 +105,8 @@ def _job(x: Any, y: Any, weight: Any) -> Job:
     job = prepare(y, x, weight, axis, names=("y", "X", "sample_weight"))
     if job.shape[MODEL] > MOST_FEATURES:
         raise ValueError(f"X has {job.shape[MODEL]:,} features, and the limit is {MOST_FEATURES:,}")
-    return job._replace(layout=Layout(True, False, job.layout.model_names, noun="feature"))
+    layout = Layout(True, False, job.layout.model_names, noun="feature")
+    return job._replace(layout=layout, may_propagate=False)
 
 
 def _without_gaps(job: Job) -> Job:
@@ -126,45 +127,26 @@ def _without_gaps(job: Job) -> Job:
 
 def _of_window(job: Job) -> Moments:
     features, _, rows = job.shape
-    is_exact = is_small(rows, features + 2)
-    columns = np.empty((features + 2, rows), np.longdouble if is_exact else np.float64)
-    columns[0] = 1
-    try:
-        moments = Moments(tally_of(job, None, "raise"), columns.T)
-    except ValueError as error:  # Without the advice to propagate, which a fit cannot.
-        raise ValueError(
-            re.sub(r"(, or|; pass nan_policy=) ?'propagate'.*", "", str(error))
-        ) from None
-    shifts = moments.shifts().T.copy()
-    centre = _centre_exactly if is_exact else _centre
-    for (cells, _, span), (true, pred, *weight) in feed.pieces(job, MODEL, across=True):
-        centre([true, pred, *weight], shifts[cells], columns[1:][cells, span])
-        if cells.start == 0:
-            centre([true, true, *weight], shifts[-1:], columns[-1:, span])
-            if weight:
-                columns[0, span] = np.sqrt(as_float64(weight[0]).ravel().astype(columns.dtype))
-    if rows <= features + 2:
+    job = job.in_one_block()
+    moments = Moments(tally_of(job, None, "raise"), np.empty((0, features + 2)))
+    if not rows:
         return moments
-    return moments._replace(factor=triangle(moments.factor, overwrite=True))
-
-
-def _centre(blocks: list[Block], shifts: Array, result: Array) -> None:
+    blocks, shifts = feed.whole(job, (OUTPUT, MODEL, ROW)), moments.shifts().T.copy()
+    if is_small(rows, features + 2):
+        factor = _centred_exactly(blocks, shifts)
+        return moments._replace(factor=factor if rows <= features + 2 else triangle(factor))
     encodings, arrays = feed.arguments(blocks, lane_axis=2)
-    task, plan = Centre(Variant(*encodings, full=False)), CentrePlan(shifts, _UNIT_ROWS)
-    tasks.run(
-        task,
-        -(-result.shape[1] // _UNIT_ROWS),
-        plan,
-        *arrays,
-        result,
-        shared=result.size >= SHARED_FROM,
-    )
+    return moments._replace(factor=centred_factor(Variant(*encodings, full=False), arrays, shifts))
 
 
-def _centre_exactly(blocks: list[Block], shifts: Array, result: Array) -> None:
-    (pairs,), shifts = as_pairs(blocks[1]), shifts.astype(result.dtype)
+def _centred_exactly(blocks: list[Block], shifts: Array) -> Array:
+    """What `centre` writes, in long doubles."""
+    true, pred, *weight = blocks
+    pairs, shifts = np.vstack([as_pairs(pred)[0], as_pairs(true)[0]]), shifts.astype(np.longdouble)
+    columns = np.ones((1 + len(pairs), pairs.shape[1]), np.longdouble)
     with np.errstate(invalid="ignore"):  # A deleted row may hold anything.
-        result[:] = (pairs["high"] - shifts[:, :1]) + (pairs["low"] - shifts[:, 1:])
-        for weight in blocks[2:]:
-            root = np.sqrt(as_float64(weight)[0].astype(result.dtype))
-            result[:] = np.where(root > 0, result * root, 0)
+        columns[1:] = (pairs["high"] - shifts[:, :1]) + (pairs["low"] - shifts[:, 1:])
+        if weight:
+            root = np.sqrt(as_float64(weight[0])[0].astype(np.longdouble))
+            columns = np.where(root > 0, columns * root, 0)
+    return columns.T
