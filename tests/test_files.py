@@ -226,6 +226,14 @@ def test_codes_for_missing_values_and_categories(tmp_path, name):
     assert (scores.models, scores.r2.tolist()) == (["a", "b"], [0.8, 0.8])
 
 
+@pytest.mark.parametrize("note", ['"5\nHigh St"', "x" * 140_000, f'"{"x" * 140_000}"'], ids=len)
+def test_a_first_note_that_is_long_or_begins_with_a_number(tmp_path, note):
+    rows = f"1,1,{note}\n2,2,{note}\n3,3,the y axis\n4,5,at 3 pm\n"
+    (tmp_path / "a.csv").write_text("\ufeff\ufeffy,a,note\n" + rows, "utf-8")
+    scores = rs.score_files(tmp_path / "a.csv", "y")
+    assert (scores.models, scores.r2.tolist()) == (["a"], [0.8])
+
+
 def test_a_model_that_begins_with_nan_and_shards_in_another_case(tmp_path):
     (tmp_path / "1.csv").write_text("y, a\n1, NA\n2, nan\n")
     (tmp_path / "2.csv").write_text(CLEAN.upper())

@@ -93,6 +93,32 @@ def test_outputs(rng, weight_shape):
     assert scores.adjusted_r2([1, 2]).shape == scores.r2_against(np.arange(5)).shape == (4, 2, 5)
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_weights_for_each_output_in_columns_that_lie_apart(rng, threads):
+    rs.set_num_threads(threads)
+    true, pred, weight = abs(rng.normal(size=(3, 2000, 12)))
+    spacers = [np.empty(2000 + 100 * at**2) for at in range(12)]
+    columns = [np.positive(x, out=room[-2000:]) for x, room in zip(weight.T, spacers, strict=True)]
+    frame, codes = pa.table(columns, list("abcdefghijkl")), np.arange(2000) % 2
+    check(
+        rs.score(true, pred, sample_weight=frame, groups=codes),
+        true[:, 5],
+        pred[:, 5],
+        codes,
+        weight[:, 5],
+        (5,),
+    )
+    columns[1][7] = -1
+    with pytest.raises(ValueError, match=r"is -1\.0 at row 7"):
+        rs.score(true, pred, sample_weight=frame, groups=codes)
+
+
+@pytest.mark.parametrize("unused", ["x", 2.5])
+def test_an_unused_category_has_no_say(unused):
+    labels = pd.Categorical([1, 5, 1, 5], categories=[1, unused, 5])
+    assert repr(rs.score(Y, P, groups=labels).groups) == "[1, 5]"
+
+
 TEXTS = ["", "a", "ab", "abc", "abcd", "b" * 8, "b" * 12, "b" * 13, "b" * 16, "b" * 17, "é"]
 TEXTS += ["c" * 8 + middle + "c" * 8 for middle in ("0", "1", "1" * 30 + "2", "1" * 30 + "3")]
 DAYS = np.array(["1969-12-31", "2024-02-29", "2024-03-01"], "M8[D]")
@@ -247,7 +273,7 @@ DEALT = {
 @pytest.mark.parametrize("form", DEALT)
 @pytest.mark.parametrize("groups", [1100, 9000])
 def test_dealing_rows_out_to_threads_changes_no_bit(rng, monkeypatch, form, groups):
-    monkeypatch.setattr(dealing, "_LONGEST_WINDOW", 20_001)
+    monkeypatch.setattr(dealing, "_MOST_COPIED_VALUES", 100_005)
     codes = np.minimum(rng.integers(0, 1.2 * groups, 70_003), groups)
     true = rng.integers(0, 99, len(codes)) + codes * 1000
     pred = np.where(rng.random((3, len(true))) < 0.1, np.nan, true + rng.normal(size=len(true)))

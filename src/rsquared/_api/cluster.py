@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._extras import require
-from .._inputs.adapters import offers
 from .._inputs.job import MODEL, ROW, Job, checked_integer, prepare
 from .._inputs.sources import Source
+from .._inputs.traits import offers
 from .reduction import tree
 from .tally import Tally, pooled, side_by_side, tally_of
 

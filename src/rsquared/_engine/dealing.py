@@ -1,5 +1,6 @@
 """Deal out the rows of many groups, where segments alone would leave most threads idle."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._kernels.partition import (
     Partition,
     PartitionPlan,
 )
+from .._kernels.records import segment_rows
 from .._kernels.variant import Variant
 from . import feed, tasks
 from .numbering import RowCodes
@@ -25,7 +27,7 @@ CODING = Coding(4, signed=True, is_dealt=True)
 _MOST_CELLS, _FEWEST_GROUPS, _FEWEST_ROWS = 16, 2**10, 2**16
 # With more groups, their records outgrow the cache. With fewer, dealing triples the work.
 CACHED_GROUPS = 50_000
-_WINDOW_ROWS_PER_GROUP, _SHORTEST_WINDOW, _LONGEST_WINDOW = 32, 2**19, 2**22
+_WINDOW_ROWS_PER_GROUP, _SHORTEST_WINDOW, _MOST_COPIED_VALUES = 32, 2**19, 2**23
 
 
 def is_worth_it(blocks: list[Block], cells: int, groups: int, units: int) -> bool:
@@ -33,7 +35,7 @@ def is_worth_it(blocks: list[Block], cells: int, groups: int, units: int) -> boo
     return (
         groups >= _FEWEST_GROUPS
         and cells <= _MOST_CELLS
-        and blocks[1].values.shape[2] >= _FEWEST_ROWS
+        and blocks[1].shape[2] >= _FEWEST_ROWS
         and all(each.mask is None for each in blocks)
         and get_num_threads() >= units * (4 if groups <= CACHED_GROUPS else 2)
     )
@@ -44,15 +46,16 @@ def windows(
 ) -> Iterator[tuple[list[Block], Codes, Dealt, int]]:
     """Copies of some rows of one segment, with its number. Each overwrites the last."""
     rows = len(codes.codes)
-    window = min(max(_WINDOW_ROWS_PER_GROUP * groups, _SHORTEST_WINDOW), _LONGEST_WINDOW, rows)
+    longest = _MOST_COPIED_VALUES // sum(math.prod(each.shape[:2]) for each in blocks)
+    window = min(max(_WINDOW_ROWS_PER_GROUP * groups, _SHORTEST_WINDOW), longest, rows)
     shift = ((groups - 1) // MOST_PARTS).bit_length()
     parts = ((groups - 1) >> shift) + 1
 
-    copies = [np.empty((*_cells_of(each), window), each.values.dtype) for each in blocks]
+    copies = [np.empty((*each.shape[:2], window), each.values.dtype) for each in blocks]
     described = [Copy(each, *each.shape) for each in (copies * 2)[:3]]
     found, bounds = np.empty(window, np.int32), np.empty((window // CHUNK_ROWS + 1, parts + 1), int)
     for segment in range(segments):
-        first, last = (rows * (segment + each) // segments for each in (0, 1))
+        first, last = segment_rows(rows, segment, segments)
         for start in range(first, last, window):
             span = slice(start, min(start + window, last))
             dealt = Dealt(shift, parts, -(-(span.stop - start) // CHUNK_ROWS), bounds)
@@ -68,8 +71,3 @@ def windows(
                 dealt,
                 segment,
             )
-
-
-def _cells_of(block: Block) -> tuple[int, ...]:
-    offsets = () if block.offsets is None else block.offsets.shape
-    return np.broadcast_shapes(block.values.shape, offsets)[:2]

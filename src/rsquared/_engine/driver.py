@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.blocks import Array, Block
+from .._inputs.blocks import Array
 from .._inputs.faults import resolve_non_finite
 from .._inputs.job import MODEL, OUTPUT, ROW, Job, Layout
 from .._kernels.accumulate import accumulate_kernel
@@ -15,7 +15,7 @@ from .._kernels.variant import Variant
 from . import feed
 from .folding import add_interleaved, are_interleaved
 from .units import add_block
-from .variants import add_blocks, variant_for, wants_wider_target, wishes_for
+from .variants import add_blocks, variant_for, wishes_for
 
 
 def accumulate(job: Job, *, full: bool, nan_policy: str) -> Array:
@@ -70,8 +70,7 @@ def recipe_of(job: Job, full: bool, omit: bool) -> Recipe | None:
     order = (MODEL + OUTPUT - cell_axis, cell_axis, ROW)
     if are_interleaved(blocks := feed.whole(job, order)):
         return None
-    variant, _ = variant_for(blocks, wishes)
-    if widens_target := wants_wider_target(variant, blocks[0]):
-        variant, _ = variant_for([Block(blocks[0].values.astype(np.float64)), *blocks[1:]], wishes)
+    variant, arrays = variant_for(blocks, wishes)
+    widens_target = arrays[0] is not blocks[0].values
     kernel, how = accumulate_kernel(variant), feed.reorderings(job, order)
     return Recipe(job.shape, job.layout, kernel, variant, how, cell_axis == MODEL, widens_target)

@@ -9,9 +9,10 @@ from .._inputs.blocks import Array, Block
 from .._inputs.faults import missing_label, refuse_bad_weights, resolve_non_finite
 from .._inputs.job import MODEL, OUTPUT, ROW, Job
 from .._inputs.sources import Index
+from .._kernels.finishing import Finish, FinishPlan
 from .._kernels.partition import Codes, Coding, Dealt
 from .._kernels.records import LANES, Records, record_words, vector_count
-from .._kernels.scatter import Finish, FinishPlan, Scatter, ScatterPlan
+from .._kernels.scatter import Scatter, ScatterPlan
 from .._kernels.state import WORD, word_count
 from .._kernels.variant import Variant
 from . import dealing, feed, tasks
@@ -92,7 +93,7 @@ class _Table:
             sets * -(-vectors // panel),
             ScatterPlan(records, panel, codes, dealt, segment),
             *arrays,
-            shared=records.outers * records.cells * blocks[1].values.shape[2] >= SHARED_FROM // 8,
+            shared=records.outers * records.cells * blocks[1].shape[2] >= SHARED_FROM // 8,
         )
 
     def finish(self, states: Array, outer_axis: int, adds: bool) -> bool:
@@ -116,7 +117,7 @@ def states_by_group(job: Job, numbering: Numbering, nan_policy: str) -> Array:
     for piece, blocks in feed.pieces(job, cell_axis, across):
         outers, cells = (piece[axis].stop - piece[axis].start for axis in (outer_axis, cell_axis))
         # The lanes of a vector share their weight.
-        lanes = LANES if cells > 1 and all(x.values.shape[1] == 1 for x in blocks[2:]) else 0
+        lanes = LANES if cells > 1 and all(x.shape[1] == 1 for x in blocks[2:]) else 0
         variant = Variant(*feed.arguments(blocks, 2)[0], full=True, omit=nan_policy == "omit")
         key = (piece[MODEL].start, piece[OUTPUT].start, outers, cells, record_words(variant))
         if key not in tables:

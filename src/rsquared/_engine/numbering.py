@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.blocks import Array
-from .._inputs.groups import Groups, sorted_groups
+from .._inputs.groups import Groups, is_uniform, sorted_groups
 from .._inputs.job import MODEL, OUTPUT, Job
 from .._inputs.keys import Chunk, Column, as_columns, named_by
 from .._kernels.addresses import address_kernel
@@ -50,10 +50,14 @@ class _Keyed:
         self.column, self._rows = column, sum(each.rows for each in column.chunks)
         self._numbers: dict[int, Array] = {}
         self._span = self._filled_span() if spare_groups else None
+        if self._span is not None:
+            self.keys = np.arange(self._span.start, self._span.stop, dtype=column.integer_type)
+            self.labels = self._labels()
+            if not is_uniform(self.labels):  # An unused category could change the others' type.
+                self._span = None
         if self._span is None:
             self.keys = self._hashed_keys()
-        else:
-            self.keys = np.arange(self._span.start, self._span.stop, dtype=column.integer_type)
+            self.labels = self._labels()
 
     def _filled_span(self) -> range | None:
         """From the least key to the greatest, if that is short or a sample shows half present."""
@@ -106,14 +110,14 @@ class _Keyed:
             task, -(-count // _UNIT_ROWS), HashPlan(keys, self._table, count, _UNIT_ROWS), codes
         )
 
-    def labels(self) -> Array:
+    def _labels(self) -> Array:
         """The label of each key."""
         if self.column.dictionary is None or not len(self.keys):
             return self.column.name(self.keys)
         dictionary = _Keyed(self.column.dictionary)
         (chunk,) = dictionary.column.chunks
         numbers = dictionary._numbers_of(chunk, slice(0, chunk.rows))
-        return named_by(dictionary.labels().take, numbers[self.keys] - 1)
+        return named_by(dictionary.labels.take, numbers[self.keys] - 1)
 
     def assign(self, groups: Array, missing: int) -> None:
         """Take the group of each key, and that of a null."""
@@ -153,7 +157,7 @@ class Numbering:
         spare_groups = job.shape[MODEL] * job.shape[OUTPUT] <= _FEW_CELLS
         keyed = [_Keyed(each, spare_groups=spare_groups) for each in as_columns(labels, job)]
         self.groups: Groups
-        self.groups, numbers = sorted_groups([each.labels() for each in keyed])
+        self.groups, numbers = sorted_groups([each.labels for each in keyed])
         for each, own_numbers in zip(keyed, numbers, strict=True):
             each.assign(own_numbers, missing=len(self.groups.labels))
         self._windows = [

@@ -32,11 +32,9 @@ class Wishes(NamedTuple):
 def wishes_for(job: Job, full: bool, omit: bool) -> tuple[int, Wishes]:
     """The axis of the cells, and the variant that suits the layout."""
     (cell_axis, across), rows = choose_cell_axis(job), job.shape[ROW]
-    pred = job.operands[1]
+    pred, is_interleaved = job.operands[1], across or cell_axis == OUTPUT
     row_bytes = abs(pred.source.strides[pred.axes.index(ROW)])
-    is_narrow = job.shape[cell_axis] <= row_bytes <= _NARROW_ROW_BYTES and (
-        across or cell_axis == OUTPUT
-    )
+    is_narrow = is_interleaved and job.shape[cell_axis] <= row_bytes <= _NARROW_ROW_BYTES
     abreast = 0 < rows <= (_ABREAST_NARROW_ROWS if is_narrow else _ABREAST_ROWS)
     if abreast and not across:
         widest = MODEL if job.shape[MODEL] >= ACROSS_MIN_CELLS else OUTPUT
@@ -47,25 +45,19 @@ def wishes_for(job: Job, full: bool, omit: bool) -> tuple[int, Wishes]:
 
 def variant_for(blocks: list[Block], wishes: Wishes) -> tuple[Variant, list[Array | None]]:
     """The variant that these blocks allow, and the arrays for its kernel."""
-    values, _, offsets = blocks[1]
-    cells = values.shape[1] if offsets is None else max(values.shape[1], offsets.shape[1])
+    cells = blocks[1].shape[1]
     is_strided = all(offsets is None or offsets.shape[1] == 1 for _, _, offsets in blocks)
     across = wishes.across and cells >= ACROSS_MIN_CELLS and (is_strided or wishes.abreast)
+    shared, true = wishes.shared and cells >= _SHARING_MODELS, blocks[0]
+    is_small = true.offsets is None and true.values.size <= _WIDENED_TARGET
+    if shared and not across and true.values.dtype == np.float32 and is_small:
+        # Every model rereads the target, and would convert it again.
+        blocks = [true._replace(values=true.values.astype(np.float64)), *blocks[1:]]
     encodings, arrays = feed.arguments(blocks, lane_axis=1 if across else 2)
-    shared = wishes.shared and cells >= _SHARING_MODELS
     options = wishes.full, wishes.omit, across, shared, across and wishes.abreast
     return Variant(*encodings, *options), arrays
 
 
-def wants_wider_target(variant: Variant, true: Block) -> bool:
-    """Every model rereads the target, and would convert it again."""
-    is_small = true.offsets is None and true.values.size <= _WIDENED_TARGET
-    return variant.shared and not variant.across and true.values.dtype == np.float32 and is_small
-
-
 def add_blocks(before: Array | None, after: Array, blocks: list[Block], wishes: Wishes) -> bool:
     variant, arrays = variant_for(blocks, wishes)
-    if wants_wider_target(variant, blocks[0]):
-        widened = blocks[0]._replace(values=blocks[0].values.astype(np.float64))
-        variant, arrays = variant_for([widened, *blocks[1:]], wishes)
     return add_block(accumulate_kernel(variant), variant, before, after, arrays)

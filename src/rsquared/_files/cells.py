@@ -88,14 +88,15 @@ class Cells:
             if self._may_group_by_points:
                 _refuse_thousands(cells, names, rows)
             self._decimal = "."
-        values = self.without_codes(values)
+        if self.codes:
+            values = np.where(self.are_codes(values), np.nan, values)
         matrix = values.reshape(len(names), len(rows))
         if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) < 2**53:
             return matrix
         return [_exactly(cells.slice(at * len(rows), len(rows)), x) for at, x in enumerate(matrix)]
 
-    def without_codes(self, values: Any) -> Any:
-        return np.where(np.isin(values, self.codes), np.nan, values) if self.codes else values
+    def are_codes(self, values: Any) -> Any:
+        return np.isin(values, self.codes)
 
     def _with_points(self, cells: Any, names: Sequence[str], rows: Sequence[int]) -> Any:
         if self._decimal is None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -103,8 +102,7 @@ def _numbers(table: Any, names: list[str], cells: Cells, rows: range) -> list[An
     def converted(name: str, column: Any) -> Any:
         column = decoded(column)
         if cells.codes and _is_plain(column.type):
-            is_code = np.isin(column.to_numpy(), cells.codes)
-            column = pc.if_else(is_code, None, column)
+            column = pc.if_else(cells.are_codes(column.to_numpy()), None, column)
         if is_text(column.type) or pa.types.is_decimal(column.type):
             return cells.numbers(column, [name], rows)[0]
         return as_source(column, f"column {name!r}")

@@ -1,7 +1,6 @@
 """Find the header of a text file. DuckDB finds the separator."""
 
 import contextlib
-import csv
 import io
 import itertools
 import re
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from pyarrow import csv
 
 from .._extras import require
 from .cells import Cells, is_number
@@ -30,7 +30,7 @@ class Dialect(NamedTuple):
     skip_rows: int
     names: list[str]
     block_bytes: int
-    first_rows: list[list[str]]  # those of a few that have a cell for each name
+    first_lines: list[list[str]]  # the cells of a few below the header
 
 
 @contextlib.contextmanager
@@ -46,7 +46,7 @@ def _first_lines(path: Path, request: Request) -> Iterator[str]:
         while line := text.readline(_LONGEST_LINE):
             if len(line) == _LONGEST_LINE:
                 raise ValueError(f"a line is longer than the limit of {_LONGEST_LINE:,} characters")
-            yield line.removeprefix("\ufeff")
+            yield line.lstrip("\ufeff")
 
 
 def _sniffed_separator(lines: list[str]) -> str:
@@ -65,10 +65,18 @@ def _sniffed_separator(lines: list[str]) -> str:
 
 
 def _fields(line: str, separator: str) -> list[str]:
+    if '"' not in line:  # PyArrow takes 4 µs for each cell.
+        return line.rstrip("\n").split(separator)
+    data = line.rstrip("\n").encode() + b"\n"
     try:
-        return next(csv.reader([line.rstrip("\n")], delimiter=separator), [])
-    except csv.Error:  # A title with a stray quote.
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(block_size=len(data) + 1, use_threads=False),
+            csv.ParseOptions(delimiter=separator),
+        )
+    except pa.ArrowInvalid:  # A title with a stray quote.
         return []
+    return list(table.column_names)
 
 
 def _headers(path: Path, request: Request, prefix: str) -> Iterator[Dialect]:
@@ -90,10 +98,8 @@ def _headers(path: Path, request: Request, prefix: str) -> Iterator[Dialect]:
         for separator in request.separator or _sniffed_separator([line, *below]) + "; ":
             names = _fields(line, separator)
             if len(names) > 1 and matching(request.target, names):
-                rows = (_fields(each, separator) for each in below[:_ROWS_CHECKED])
-                yield Dialect(
-                    separator, last, names, block, [x for x in rows if len(x) == len(names)]
-                )
+                rows = [_fields(each, separator) for each in below[:_ROWS_CHECKED]]
+                yield Dialect(separator, last, names, block, rows)
 
 
 def find_dialect(path: Path, request: Request) -> Dialect:
@@ -102,7 +108,7 @@ def find_dialect(path: Path, request: Request) -> Dialect:
     for prefix in ("", "# "):  # `numpy.savetxt` writes its header as a comment.
         for dialect in itertools.islice(_headers(path, request, prefix), _MOST_HEADERS_TRIED):
             column = dialect.names.index(matching(request.target, dialect.names)[0])
-            cells = [row[column] for row in dialect.first_rows]
+            cells = [x[column] for x in dialect.first_lines if len(x) == len(dialect.names)]
             if matching(request.target, cells[:1]):
                 continue
             if cells and (

@@ -168,13 +168,10 @@ def plan(path: Path, request: Request) -> tuple[list[TextFile], tuple[str, ...]]
     dialect, cells = find_dialect(path, request), Cells(request)
 
     def non_models(names: list[str]) -> dict[str, bool]:
-        numeric = {
-            x
-            for row in dialect.first_rows[:1]
-            for x, cell in zip(dialect.names, row, strict=True)
-            if is_number(cell)
-        }
-        names = [name for name in names if name not in numeric]
+        if dialect.first_lines and len(first := dialect.first_lines[0]) == len(dialect.names):
+            # It spares most files a second reading of their start.
+            numeric = {x for x, cell in zip(dialect.names, first, strict=True) if is_number(cell)}
+            names = [name for name in names if name not in numeric]
         for table, _ in _tables(path, request, dialect, names) if names else ():
             if len(table):
                 sample = zip(names, table.slice(0, SAMPLE_ROWS).columns, strict=True)

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,15 +10,14 @@ from typing import Any
 import numpy as np
 
 from .._kernels.variant import BFLOAT16, is_readable
+from . import lists
 from .arrow import from_arrow
-from .blocks import Array, Block, as_block, from_objects, in_place, ragged
+from .blocks import Array, Block, as_block, in_place, ragged
 from .labels import check_order, plainly_equal
 from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked, addresses_of
+from .traits import type_offers
 
-_MAX_AXES = 3
-_LIST_BLOCK = 2**14  # A list with this many numbers is converted a slice at a time.
 _POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32")
-_LONG_PART = 2**10  # Nested lists or arrays this long are worth reading one by one.
 
 
 def as_source(data: Any, name: str) -> Source:
@@ -33,7 +31,7 @@ def as_source(data: Any, name: str) -> Source:
 def plain_array(data: Any) -> Array | None:
     """A tensor, a short list or the like as an `ndarray`, if that loses nothing; else None."""
     kind: type = type(data)
-    if kind is list and len(data) < _LIST_BLOCK:
+    if kind is list and len(data) < lists.LIST_BLOCK:
         return np.array(data) if set(map(type, data)) == {float} else None
     adapter = _adapter_for(kind)
     if adapter is _from_tensor:
@@ -41,7 +39,11 @@ def plain_array(data: Any) -> Array | None:
             return _tensor_array(data, "")
         except TypeError:
             return None  # `as_source` raises it again, with the argument's name.
-    if _has(kind, "to_physical", "n_chunks") and data.n_chunks() == 1 and not data.null_count():
+    if (
+        type_offers(kind, "to_physical", "n_chunks")
+        and data.n_chunks() == 1
+        and not data.null_count()
+    ):
         return data.to_numpy() if str(data.dtype) in _POLARS_NUMBERS else None
     return np.asarray(data) if adapter is _from_array_like else None
 
@@ -65,20 +67,9 @@ def plain_arrays(inputs: Iterable[Any]) -> list[Array] | None:
     return arrays
 
 
-def offers(data: Any, *attributes: str) -> bool:
-    """Asks the type, and only once: a data frame takes long to find that it lacks an attribute."""
-    kind: type = type(data)
-    return _has(kind, *attributes)
-
-
-@functools.lru_cache(maxsize=1024)
-def _has(kind: type, *attributes: str) -> bool:
-    return all(hasattr(kind, each) for each in attributes)
-
-
 @functools.lru_cache(maxsize=256)
 def _adapter_for(kind: type) -> Callable[[Any, str], Source]:
-    has = functools.partial(_has, kind)
+    has = functools.partial(type_offers, kind)
     rules: list[tuple[bool, Callable[[Any, str], Source]]] = [
         (issubclass(kind, Source), lambda source, _: source),
         (issubclass(kind, np.ndarray), _from_ndarray),
@@ -296,66 +287,8 @@ def _only_column(part: Array | Source) -> Array | Source:
 
 
 def _from_sequence(items: Sequence[Any], name: str) -> Source:
-    shape: list[int] = []
-    first: Any = items
-    while isinstance(first, list | tuple | range):
-        shape.append(len(first))
-        if len(shape) > _MAX_AXES:
-            raise ValueError(f"{name} is nested too deeply: expected at most {_MAX_AXES} axes")
-        first = first[0] if first else None
-    is_arrow = offers(first, "null_count", "__len__")  # PyArrow's arrays have no shape.
-    shape += getattr(first, "shape", [len(first)] if is_arrow else [])
-
-    if len(shape) > 1 and (math.prod(shape[1:]) >= _LONG_PART or not _all_plain(items, len(shape))):
-        if not all(hasattr(item, "__len__") for item in items):
-            raise ragged(name)
-        return stack(items, range(len(items)), name, axis=0)
-
-    def convert(rows: slice) -> Block:
-        part = _as_numbers(items[rows], len(shape), name)
-        try:
-            array = np.asarray(part)
-        except ValueError as error:
-            raise ragged(name) from error
-        if array.shape[1:] != tuple(shape[1:]):
-            raise ragged(name)
-        if array.dtype == np.float64 and (abs(array) >= 2.0**53).any():
-            # NumPy has rounded any large integers that stood beside floats.
-            return Block(from_objects(np.asarray(part, dtype=object), name))
-        return as_block(array, name)
-
-    if math.prod(shape) < _LIST_BLOCK:
-        return InMemory(convert(slice(None)))
-    return Sliced(
-        tuple(shape),
-        lambda index: InMemory(convert(index[0])).read((slice(None), *index[1:])),
-        chunks=(1, *shape[1:]),
-    )
-
-
-def _as_numbers(items: Any, axes: int, name: str) -> Any:
-    """Nested lists with any 0-d tensors and masked arrays unwrapped, which NumPy would misread."""
-    if isinstance(items, np.ndarray):
-        return items
-    leaves = items
-    for _ in range(axes - 1):
-        leaves = itertools.chain.from_iterable(x for x in leaves if type(x) is not np.ndarray)
-    kinds = set(map(type, leaves))
-    if not any(hasattr(kind, "shape") and not issubclass(kind, np.generic) for kind in kinds):
-        return items
-    if axes > 1:
-        return [_as_numbers(each, axes - 1, name) for each in items]
-    if any(getattr(each, "shape", ()) != () for each in items):
+    if not lists.has_own_parts(items, shape := lists.shape_of(items, name)):
+        return lists.converted(items, shape, name)
+    if not all(hasattr(item, "__len__") for item in items):
         raise ragged(name)
-    return [
-        None if np.ma.is_masked(each) else each.item() if hasattr(each, "item") else each
-        for each in items
-    ]
-
-
-def _all_plain(items: Sequence[Any], axes: int) -> bool:
-    """Whether `np.asarray` keeps all there is: it would drop the masks and labels of parts."""
-    if not set(map(type, items)) <= {list, tuple, range, np.ndarray}:
-        return False
-    nested = (item for item in items if type(item) is not np.ndarray)
-    return axes == 2 or _all_plain(list(itertools.chain.from_iterable(nested)), axes - 1)
+    return stack(items, range(len(items)), name, axis=0)

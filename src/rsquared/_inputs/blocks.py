@@ -32,6 +32,13 @@ class Block(NamedTuple):
     mask: Array | None = None  # true where a value is missing
     offsets: Array | None = None  # bytes from `values` to each of several arrays just like it
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of all those arrays together."""
+        if self.offsets is None:
+            return self.values.shape
+        return tuple(map(max, self.values.shape, self.offsets.shape))
+
 
 def not_real_numbers(name: str, found: str) -> TypeError:
     return TypeError(f"{name} must hold real numbers (floats, integers or bools), not {found}")

@@ -75,6 +75,11 @@ def _order(labels: Array) -> Array:
     return np.fromiter(sorted(range(len(items)), key=items.__getitem__), np.intp, len(items))
 
 
+def is_uniform(labels: Array) -> bool:
+    """Whether any part of the labels is given the same type as all of them."""
+    return labels.dtype.kind in "iubMm" or set(map(type, labels.tolist())) <= {str, type(None)}
+
+
 def objects(items: Any) -> Array:
     """An array of the items themselves, even if they are tuples."""
     return np.fromiter(items, object, len(items))

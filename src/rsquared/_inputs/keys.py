@@ -11,12 +11,12 @@ import numpy as np
 
 from .._kernels.hashing import Keys
 from . import arrow
-from .adapters import offers
 from .arrow_abi import items_at, memory, receive_all
 from .blocks import Array
 from .groups import objects
 from .job import ROW, Job
 from .labels import check_order
+from .traits import offers
 
 _Form = tuple[Literal["fixed", "offsets", "views"], int]
 

@@ -61,6 +61,10 @@ def vector_count(cells: Any, lanes: int) -> Any:
     return (cells + (lanes - 1)) // lanes if lanes else cells
 
 
+def segment_rows(rows: Any, segment: Any, segments: Any) -> tuple[Any, Any]:
+    return rows * segment // segments, rows * (segment + 1) // segments
+
+
 class Record:
     """One `running.Running` in the records."""
 

@@ -1,20 +1,19 @@
-"""Push each row to the running state of its group, and then turn those into plain states."""
+"""Push each row to the running state of its group."""
 
 from typing import Any, NamedTuple
 
-from . import running, simd, state
+from . import running, simd
 from .arguments import View
 from .partition import CHUNK_ROWS, Codes, Coding, Dealt
 from .reading import ROW, Position
-from .records import LANES, Record, Records, push_four, vector_count
-from .simd import INDEX, Value, Variable, loop, when
-from .state import Wides
+from .records import LANES, Record, Records, push_four, segment_rows, vector_count
+from .simd import INDEX, Value, Variable, loop
 from .sums import Rows
 from .sweep import as_rows, inputs_of
 from .tasks import flag_if
 from .variant import Variant
 
-BAD_WEIGHT = NOT_FINITE = 1
+BAD_WEIGHT = 1
 
 _RECORDS_AHEAD, _ROWS_AHEAD = 12, 96
 
@@ -47,8 +46,7 @@ class Scatter(NamedTuple):
         panel = first_vector, simd.minimum(first_vector + plan.panel_vectors, vectors)
         if not self.coding.is_dealt:
             work = _Work(self, plan, views, rest * vectors, outer, panel)
-            start, stop = (rows * (part + each) // records.segments for each in (0, 1))
-            work.push_all(start, stop, _ROWS_AHEAD)
+            work.push_all(*segment_rows(rows, part, records.segments), _ROWS_AHEAD)
             return work.flags.get()
 
         before = (plan.segment * records.outers + outer) * vectors
@@ -127,50 +125,3 @@ class _Work:
         self._check(rows.weight)
         records = [self.record(cell, self._group(row + lane)) for lane in range(LANES)]
         push_four(self._task.variant, records, rows, lambda: self._push_each(row, row + LANES))
-
-
-class FinishPlan(NamedTuple):
-    records: Records
-    unit_records: Any
-    adds: Any  # 1 to add to what the states hold, or 0 to overwrite it
-    states: Any  # the address of an array shaped (words, groups, outers, cells), and its strides
-    word_stride: Any
-    group_stride: Any
-    outer_stride: Any
-    cell_stride: Any
-
-
-class Finish(NamedTuple):
-    """Merge the records of every segment into the states. A unit is a range of records."""
-
-    variant: Variant
-    lanes: int
-
-    def plan_type(self) -> Any:
-        return FinishPlan
-
-    def run(self, unit: Value, plan: FinishPlan, views: tuple[View, ...]) -> Value:
-        records, lanes = plan.records, self.lanes
-        vectors = vector_count(records.cells, lanes)
-        each_segment = records.outers * vectors * records.groups
-        start, flags = unit * plan.unit_records, Variable(simd.index(0))
-        for number in loop(start, simd.minimum(start + plan.unit_records, each_segment)):
-            rest, group = number // records.groups, number % records.groups
-            first = plan.states + group * plan.group_stride + rest // vectors * plan.outer_stride
-            cells = [rest % vectors * max(1, lanes) + lane for lane in range(max(1, lanes))]
-            places = [first + simd.minimum(x, records.cells - 1) * plan.cell_stride for x in cells]
-            offsets = [plan.word_stride * word for word in range(state.word_count(full=True))]
-            total = Wides(state.empty_state(True, lanes))
-            with when(plan.adds > 0):
-                loaded = [[simd.load(place + offset) for place in places] for offset in offsets]
-                total.set(state.from_words([simd.pack(x) if lanes else x[0] for x in loaded]))
-
-            for segment in loop(0, records.segments):
-                record = Record(self.variant, lanes, records, segment * each_segment + number)
-                total.set(state.merge_if_any(total.get(), running.total(self.variant, record)))
-
-            for offset, word in zip(offsets, state.to_words(total.get()), strict=True):
-                for lane, place in enumerate(places):
-                    simd.store(place + offset, word.lane(lane) if lanes else word)
-            flags.set(flags.get() | flag_if(~state.is_finite(total.get()), NOT_FINITE))
-        return flags.get()
