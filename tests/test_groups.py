@@ -291,12 +291,12 @@ def test_dealing_rows_out_to_threads_changes_no_bit(rng, monkeypatch, form, grou
     assert_scores(scores, expected, -1 if form == "one model" else (-1, 2))
 
 
-@pytest.mark.parametrize("odd", ["é", "a\0b", "", "x" * 9000])
+@pytest.mark.parametrize("odd", ["é", "€", "1\0", "", "1" * 99_000], ids=len)
 def test_many_texts_with_an_odd_one(odd):
-    labels = [odd, *map(str, range(100))]
-    scores = rs.score(np.arange(202.0), np.zeros(202), groups=pa.array(labels * 2))
+    labels = [odd, *map(str, range(600))]
+    scores = rs.score(np.arange(1202.0), np.zeros(1202), groups=pa.array(labels * 2))
     assert scores.groups == sorted(labels)
-    assert scores.bias[scores.groups.index(odd)] == -50.5
+    assert scores.bias[scores.groups.index(odd)] == -300.5
 
 
 @pytest.mark.parametrize("rows", [30, 30_000])

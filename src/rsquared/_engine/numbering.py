@@ -22,6 +22,7 @@ _WINDOW_ROWS = 2**22  # Rows whose codes are held at once, in 16 MiB.
 _DIRECT_WINDOW_ROWS = 2**24
 _KEPT_ROWS = 2**24  # Up to here, text is hashed once and its codes are kept, in 64 MiB.
 _LARGEST_DIRECT = 2**60  # Four times a key must fit an address.
+_NEAR_KEYS = 2**14
 _FEW_CELLS, _SHORT_SPAN = 8, 64
 _FIRST_SLOTS, _GROWTH, _SLOTS_PER_KEY = 2**13, 8, 4
 # 2⁶⁴ over the golden ratio, as an int64. Under it, consecutive integers never share a slot.
@@ -105,7 +106,8 @@ class _Keyed:
     def _visit(self, chunk: Chunk, rows: slice, codes: Array | None) -> None:
         count = rows.stop - rows.start
         keys = chunk.keys._replace(first=chunk.keys.first + rows.start)
-        task = Hash(*self.column.form, chunk.is_nullable, writes=codes is not None)
+        far = self._table.capacity > _NEAR_KEYS
+        task = Hash(*self.column.form, chunk.is_nullable, codes is not None, far)
         tasks.run(
             task, -(-count // _UNIT_ROWS), HashPlan(keys, self._table, count, _UNIT_ROWS), codes
         )

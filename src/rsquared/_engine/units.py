@@ -32,7 +32,8 @@ _SHORTEST_WIDE_SEGMENT = 2000
 _STATE_COST = 16  # in rows
 _UNITS_WANTED = 64
 _MAX_SEGMENT_STATES = 2**14  # 2.6 MB of full states
-_NARROWEST_PANEL = 512  # Narrower ones read memory in runs too short to stream.
+# Narrower panels read memory in runs too short to stream, which only idle threads are worse than.
+_NARROW_PANEL, _NARROWEST_PANEL = 512, 128
 _ABREAST_PANEL_VALUES = 2**14
 _SEGMENT_STEP_DOWN = 8 * TERMS_PER_LANE
 
@@ -86,13 +87,14 @@ def _plan(outers: int, cells: int, rows: int, across: bool, abreast: bool, threa
         panel = ACROSS_PANEL_CELLS if across else DOWN_PANEL_CELLS
         most_segments = max(1, _MAX_SEGMENT_STATES // (outers * cells))
         segment_rows = max(unit // min(cells, panel), -(-rows // most_segments))
-        if cells >= 2 * _NARROWEST_PANEL:  # One thread merges them, and panels keep others busy.
+        if cells >= 2 * _NARROW_PANEL:  # One thread merges them, and panels keep others busy.
             segment_rows = max(segment_rows, _SHORTEST_WIDE_SEGMENT)
         segment_rows = -(-rows // max(1, rows // segment_rows))  # with no thin remainder
         segment_rows += -segment_rows % (ACROSS_BLOCK_ROWS if across else _SEGMENT_STEP_DOWN)
         segments = -(-rows // segment_rows)
         if across:
-            panel = min(panel, max(segments * outers * cells // (2 * threads), _NARROWEST_PANEL))
+            share = segments * outers * cells // threads
+            panel = min(panel, max(share // 2, min(share, _NARROW_PANEL), _NARROWEST_PANEL))
     units_per_ticket = max(
         1, min(unit, 4 * _SMALLEST_UNIT) // (min(cells, panel) * min(rows, segment_rows))
     )

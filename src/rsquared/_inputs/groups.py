@@ -10,6 +10,7 @@ import numpy as np
 
 from .blocks import MISSING_TYPES, Array
 
+_FEW_LABELS, _PLACES_COMPARED = 512, 24
 _KINDS = dict.fromkeys("biuf", "numbers") | {"M": "dates", "m": "durations"}
 
 
@@ -71,8 +72,23 @@ def _distinct(parts: list[Array]) -> tuple[Array, list[Array]]:
 def _order(labels: Array) -> Array:
     if labels.dtype != object:
         return labels.argsort()
-    items = labels.tolist()  # Python sorts text three times as fast as NumPy does.
-    return np.fromiter(sorted(range(len(items)), key=items.__getitem__), np.intp, len(items))
+    order = np.arange(len(labels))
+    if len(labels) > _FEW_LABELS and isinstance(labels[0], str):
+        labels = labels[order := _rough_order(labels)]
+        if (labels[:-1] <= labels[1:]).all():
+            return order
+    items = labels.tolist()  # Python sorts objects faster than NumPy does, and profits by a start.
+    return order[np.fromiter(sorted(range(len(items)), key=items.__getitem__), np.intp, len(items))]
+
+
+def _rough_order(texts: Array) -> Array:
+    """By the first eight places where some differ. That is the true order of most identifiers."""
+    letters = texts.astype(f"U{_PLACES_COMPARED}").view(np.uint32).reshape(len(texts), -1)
+    places = np.flatnonzero((letters != letters[0]).any(axis=0))[:8]
+    keys = np.zeros((len(texts), 8), np.uint8)
+    keys[:, : len(places)] = np.minimum(letters[:, places], 255)
+    order: Array = keys.view(">u8")[:, 0].astype(np.uint64).argsort()
+    return order
 
 
 def is_uniform(labels: Array) -> bool:

@@ -17,6 +17,7 @@ from .simd import INDEX, Value, Variable, load_unsigned, loop, when, where
 KEY_COUNT, LOCK, GAVE_UP = range(3)
 # At a quarter full, only a hash that has gone wrong probes this far.
 _MOST_PROBES = 256
+_ROWS_AHEAD = 16
 _INT32 = ir.IntType(32)
 
 
@@ -56,6 +57,7 @@ class Hash(NamedTuple):
     width: int  # of a fixed key that fits a word, or of an offset; else 0
     nullable: bool
     writes: bool
+    far: bool = False  # the table overflows the nearer caches
 
     @property
     def is_word(self) -> bool:
@@ -74,6 +76,11 @@ class Hash(NamedTuple):
         stopped = Variable(simd.load(table.header + 8 * GAVE_UP, INDEX).differs(0))
         for row in loop(start, simd.minimum(start + plan.unit_rows, plan.rows), until=stopped):
             position, number = keys.first + row, Variable(simd.index(0))
+            if self.far:
+                upcoming = keys.first + simd.minimum(row + _ROWS_AHEAD, plan.rows - 1)
+                with when(self._is_valid(keys, upcoming)):
+                    _, slot = self._marks_and_slot(table, *self._key(keys, upcoming))
+                    simd.prefetch(table.slots + slot * (8 * self.slot_words))
             with when(self._is_valid(keys, position)):
                 number.set(self._find(table, *self._key(keys, position), stopped))
             if self.writes:
@@ -102,13 +109,17 @@ class Hash(NamedTuple):
             address.set(buffer + load_unsigned(view + 12, 4))
         return address.get(), length
 
-    def _find(self, table: Table, address: Value, length: Value, stopped: Variable) -> Value:
+    def _marks_and_slot(
+        self, table: Table, address: Value, length: Value
+    ) -> tuple[list[Value], Value]:
         if self.is_word:
-            marks = [load_unsigned(address, self.width)]
-            digest = marks[0] * table.multiplier
-        else:
-            marks = [*_ends(address, length), length]
-            digest = _digest(marks, address, table.multiplier)
+            word = load_unsigned(address, self.width)
+            return [word], (word * table.multiplier) >> table.shift
+        marks = [*_ends(address, length), length]
+        return marks, _digest(marks, address, table.multiplier) >> table.shift
+
+    def _find(self, table: Table, address: Value, length: Value, stopped: Variable) -> Value:
+        marks, home = self._marks_and_slot(table, address, length)
         size, last = 8 * self.slot_words, simd.index(-1) >> table.shift
         number, found = Variable(simd.index(0)), Variable(simd.truth(False))
 
@@ -125,7 +136,7 @@ class Hash(NamedTuple):
                     found.set(_same_middle(address, other, length))
             return slot, number.get().equals(0)
 
-        position = Variable(digest >> table.shift)
+        position = Variable(home)
         look(position.get())
         with simd.seldom(~found.get()) as (rarely, usually):
             with rarely:
