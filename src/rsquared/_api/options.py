@@ -31,7 +31,11 @@ def _exact(value: Any, name: str) -> Block:
 
 def one_or_each(value: Any, name: str, count: int, each: str, labels: Any) -> Array:
     """Finite numbers, shaped `()` or `(count,)`."""
-    numbers = as_float64(_exact(value, name))
+    return _checked(_exact(value, name), value, name, count, each, labels)
+
+
+def _checked(exact: Block, value: Any, name: str, count: int, each: str, labels: Any) -> Array:
+    numbers = as_float64(exact)
     if numbers.shape not in ((), (count,)):
         raise ValueError(
             f"{name} must be one number, or one for each {each} ({count}), "
@@ -48,6 +52,8 @@ def one_or_each(value: Any, name: str, count: int, each: str, labels: Any) -> Ar
 
 def checked_features(n_features: Any, models: int, layout: Layout) -> Array:
     """The number of predictors, shaped to broadcast over `(models, outputs)`."""
+    if type(n_features) is int and 0 <= n_features < 2**53:
+        return np.full((1, 1), float(n_features))
     if isinstance(n_features, Mapping):
         names = layout.model_names or range(models)
         if absent := [name for name in names if name not in n_features]:
@@ -61,9 +67,9 @@ def checked_features(n_features: Any, models: int, layout: Layout) -> Array:
 
 def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array, Array | float]:
     """The baseline as its nearest float64 and the remainder, which an exact number may have."""
-    high = one_or_each(baseline, "baseline", outputs, "output", layout.output_names)
-    exact = _exact(baseline, "baseline").values
-    return high, exact["low"] if exact.dtype == DOUBLE_DOUBLE else 0.0
+    exact = _exact(baseline, "baseline")
+    high = _checked(exact, baseline, "baseline", outputs, "output", layout.output_names)
+    return high, exact.values["low"] if exact.values.dtype == DOUBLE_DOUBLE else 0.0
 
 
 def checked_multioutput(multioutput: Any, outputs: int, layout: Layout) -> str | Array:

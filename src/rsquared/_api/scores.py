@@ -10,9 +10,9 @@ from .._inputs.faults import out_of_range
 from .._inputs.groups import Groups
 from .._inputs.job import Layout
 from .._kernels.formulas import METRICS
-from .._kernels.state import SMALLEST_TRUSTED, WORD
+from .._kernels.state import WORD
 from . import display
-from .metrics import Metrics, present
+from .metrics import Metrics, all_vary, present
 from .options import checked_baseline, checked_features, checked_flag
 from .tally import Tally, without_groups
 
@@ -28,8 +28,7 @@ class FTest(NamedTuple):
 
 
 def _refuse_underflow(states: Array, groups: Groups | None) -> None:
-    sst = states[WORD["true_squares"]]
-    if not sst.size or sst.item(sst.argmin()) >= SMALLEST_TRUSTED:  # Quicker than `min`.
+    if all_vary(states[WORD["true_squares"]]):
         return
     if (lost := Metrics(states, checked=False).lost_to_underflow()).any():
         place = "" if groups is None else f"in group {groups.as_list()[lost.nonzero()[0][0]]!r}, "
