@@ -149,6 +149,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=200)
     parser.add_argument("--light", action="store_true", help="leave out the heavy peers")
     arguments = parser.parse_args()
+    np.seterr(all="ignore")  # A peer may divide by a weight of zero.
     shares, results = np.array(list(INTERFACES.values())), collections.defaultdict(list)
     for number in range(arguments.jobs):
         rng = np.random.default_rng([arguments.seed, number])

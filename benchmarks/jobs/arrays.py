@@ -114,6 +114,7 @@ def _float_jobs(dtype):
         yield typed(f"2,000 × 50,000 in {layout}", wide, of_read=1.1)
         yield typed(f"score, 2,000 × 50,000 in {layout}", wide, "score", of_read=1.1)
         yield typed(f"100,000 × 200 in {layout}", short, over=TWICE)
+        yield typed(f"100,000 × 20 in {layout}", many_models(10**5, 20, dtype, axis), over=TWICE)
     yield typed("weights", one_model(ROWS, dtype, weighted=True), of_read=1.3)
     yield typed("omit, 5% missing", one_model(ROWS, dtype, missing=True), of_read=1.3)
     for outputs in (2, 3, 8, 10_000):
