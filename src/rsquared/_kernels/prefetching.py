@@ -9,6 +9,7 @@ from .simd import Value, where
 from .variant import BANDS, Variant
 
 _CACHE_LINE = 64
+_STREAM_CELLS = 8
 # Bytes to look ahead. The fewer the streams, the further, to keep as many loads in flight.
 _AHEAD_ACROSS, _AHEAD_DOWN, _AHEAD_ALONE = 384, 1024, 4096
 
@@ -29,12 +30,11 @@ def down(
         next_cell = simd.minimum(start.cell + at_once, panel.stop_cell - 1)
         after = source.address(start._replace(cell=next_cell)) - turning_row * size
         after = where((cells > 1) & strides[CELL].differs(0), after, before)
-        # Short cells back to back are one stream, which memory serves faster in its own order.
+        # Short cells back to back are one stream. It is fetched as several, a few cells long each.
         other_way = strides[CELL].equals(length * size) & (strides[CELL] <= _AHEAD_ALONE)
-        rank = (start.cell - panel.first_cell) & (at_once - 1)
-        other_start = source.address(start._replace(cell=start.cell - rank))
-        other_start += rank * (variant.lanes * size) + _AHEAD_ALONE
-        other_step = step * at_once
+        place = (start.cell - panel.first_cell) & (at_once * _STREAM_CELLS - 1)
+        cells_on = (at_once + place % at_once) * _STREAM_CELLS + place // at_once - place
+        other_start, other_step = source.address(start) + cells_on * strides[CELL], step
     else:
         step, after = strides[ROW], before
         # Interleaved cells all read the same lines, so each fetches a share of the next block.
