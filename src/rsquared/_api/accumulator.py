@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _ONE_STATE = (word_count(full=True), 1, 1)
 _NO_ROWS = Tally(np.zeros(_ONE_STATE), ONE_NUMBER)
+_PLAIN_LAYOUTS, _empty = (ONE_NUMBER, ONE_COLUMN), np.empty
 _new_tally = tuple.__new__  # Skips a Python-level constructor, a tenth of a small update.
 
 
@@ -55,8 +56,8 @@ class Accumulator(Mergeable):
         if self._model_axis is None and groups is None:
             with self._lock:
                 states, held = self._tallies[0] if self._tallies else _NO_ROWS
-                if held == ONE_NUMBER or (held == ONE_COLUMN and states.shape == _ONE_STATE):
-                    after, omit = np.empty(_ONE_STATE), self._nan_policy == "omit"
+                if held is ONE_NUMBER or (states.shape == _ONE_STATE and held in _PLAIN_LAYOUTS):
+                    after, omit = _empty(_ONE_STATE), self._nan_policy == "omit"
                     if layout := add_vectors(states, after, arrays, True, omit):
                         if layout is not held and self._tallies:
                             layout = self._layout_after(after, layout)

@@ -213,11 +213,15 @@ def hypot(a: Value, b: Value) -> Value:
     return call_external("hypot", DOUBLE, a.llvm, b.llvm)
 
 
-def fold(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
-    """Combine the lanes pairwise into one scalar."""
-    while half := vector.lanes // 2:
+def folded(vector: Value, combine: Callable[[Value, Value], Value], lanes: int) -> Value:
+    """Combine the lanes pairwise until so many are left."""
+    while (half := vector.lanes // 2) >= lanes:
         vector = combine(vector.pick(range(half)), vector.pick(range(half, 2 * half)))
-    return vector.lane(0)
+    return vector
+
+
+def fold(vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    return folded(vector, combine, 1).lane(0)
 
 
 def any_lane(mask: Value) -> Value:

@@ -97,6 +97,8 @@ def add_rows(
     def add(name: str, term: Value, factor: Value | None = None) -> None:
         if name in sums:
             total = sums[name].get()
+            if 0 < total.lanes < term.lanes:
+                term = simd.folded(term, combiner(name), total.lanes)
             sums[name].set(
                 combiner(name)(total, term) if factor is None else multiply_add(term, factor, total)
             )

@@ -11,7 +11,7 @@ from .reading import CELL, ROW, Input, Position
 from .simd import Value, Variable, loop, when
 from .state import Wide
 from .sums import Part, Rows, add_rows, add_run, combiner, new_run, sum_names
-from .variant import BANDS, TERMS_PER_RUN, Variant
+from .variant import BANDS, TERMS_PER_RUN, Variant, register_lanes
 
 
 class Block(NamedTuple):
@@ -123,7 +123,15 @@ def sum_down(
 ) -> list[dict[str, Value]]:
     """The sums of `length` rows from each start, with consecutive rows in the lanes."""
     names, lanes = sum_names(variant, part), variant.lanes
-    sums = [{name: Variable(simd.constant(0.0, lanes)) for name in names} for _ in starts]
+    # Flags share one register for each cell, or four cells' sums would not fit beside them.
+    flags = [name for name in names if name.endswith("_bits")]
+
+    def empty_sums() -> list[dict[str, Variable]]:
+        return [
+            new_run(names, lanes) | new_run(flags, min(lanes, register_lanes())) for _ in starts
+        ]
+
+    sums = empty_sums()
 
     def add(
         targets: list[dict[str, Variable]],
@@ -138,7 +146,7 @@ def sum_down(
 
     whole = length & -lanes
     for run_start in loop(0, whole, TERMS_PER_RUN * lanes):
-        runs = [new_run(names, lanes) for _ in starts]
+        runs = empty_sums()
         for row in loop(run_start, simd.minimum(run_start + TERMS_PER_RUN * lanes, whole), lanes):
             for prefetch in prefetchers:
                 prefetch(row)
