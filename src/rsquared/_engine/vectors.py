@@ -37,9 +37,8 @@ def add_vectors(
         if weight is not None:
             is_alike = type(weight) is _NDARRAY and weight.shape == true.shape
             key += (weight.dtype, weight.strides) if is_alike else (None,)
-        if (call := _small_calls[full][omit].get(key)) and len(true) == len(
-            pred
-        ) < SHARED_FROM >> full:
+        call = _small_calls[full][omit].get(key)
+        if call and len(true) == len(pred) < SHARED_FROM >> full:
             status = call(None, before, after, true, pred, weight, None, None, None)
             return ONE_NUMBER if status > 0 else None
         if true.shape[1:] > (1,):

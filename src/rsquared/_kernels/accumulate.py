@@ -52,11 +52,8 @@ def _run_units(
     variant: Variant, plan: View, before: View, after: View, views: tuple[View, ...]
 ) -> Value:
     (_, state_sets, cells), rows = after.shape, views[1].shape[2]
-    is_shared, first_unit, began = (
-        plan.address.differs(0),
-        Variable(simd.index(0)),
-        Variable(simd.index(0)),
-    )
+    is_shared = plan.address.differs(0)
+    first_unit, began = Variable(simd.index(0)), Variable(simd.index(0))
     cuts = [
         Variable(simd.index(0) + x) for x in (simd.maximum(rows, 1), variant.panel_cells, 2**62)
     ]
