@@ -93,7 +93,7 @@ def test_a_plot(run, tmp_path):
         ("score '*.parquet' -t y", "*.parquet: no file matches"),
         ("score a.csv -t y -w nope", "a.csv: there is no column 'nope'"),
         ("score a.csv -t y -p 'model_*'", "a.csv: no column matches 'model_*'"),
-        ("score a.csv -t y --missing 3", "Pass --nan-policy 'omit'"),
+        ("score a.csv -t y --missing 3", "Pass --nan-policy 'omit_target'"),
         ("score a.csv -t y --encoding nope", "unknown encoding"),
         ("score a.csv -t y --save-state a.csv", "will not be overwritten"),
         ("score a.csv -t y --save-state no/state", "folder does not exist"),

@@ -60,7 +60,7 @@ def test_the_method(rng, models, small_tiles, monkeypatch, form, clustered):
     monkeypatch.setattr(influences, "_SHORTEST_SEGMENT", 70)
     monkeypatch.setattr(significance, "_GROUP_TABLE_BYTES", 1 if form == "rows" else 2**30)
     (true, pred), weight = models, rng.random(600).round(1)
-    pred[rng.random(pred.shape) < 0.05] = np.nan
+    pred[:, rng.random(600) < 0.05] = np.nan
     units = rng.integers(0, 40, 600) if clustered else np.arange(600)
     apart = pd.DataFrame({at: each.copy() for at, each in enumerate(pred)}, copy=False)
     result = rs.compare(
@@ -90,7 +90,8 @@ def test_the_standard_error_is_the_jackknifes_and_the_bootstraps(rng, models):
 
 
 def test_the_simulation_runs(rng):
-    assert (coverage.coverage(rng, coverage.CASES[0], 200, 0.5, runs=200) > 0.88).all()
+    covered = coverage.coverage(rng, coverage.CASES[0], 200, 0.5, runs=200)
+    assert ((covered > 0.88) & (covered < 0.995)).all()
     assert coverage.false_alarms(rng, ["normal"], 200, 10, runs=3) == 0
 
 

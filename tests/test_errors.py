@@ -192,21 +192,6 @@ def test_labels_in_another_order(true, pred, options, what):
         rs.score(true, pred, **options)
 
 
-@pytest.mark.parametrize(
-    "index",
-    [
-        list("abcd"),
-        list("abce"),
-        pd.Index([1, 2, 3, 4], "int64[pyarrow]"),
-        pd.Index(list("abcd"), "string"),
-        [3, 2, 1, 0],
-        pd.date_range("2020", periods=4),
-    ],
-)
-def test_equal_or_unrelated_labels_pair_by_position(index):
-    assert rs.r2_score(SERIES, pd.Series(P, index=index)) == 0.8
-
-
 @pytest.mark.parametrize(("count", "error"), [(0, ValueError), (1.5, TypeError), (True, TypeError)])
 def test_wrong_thread_counts(count, error):
     with pytest.raises(error, match="number of threads"):

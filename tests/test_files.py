@@ -81,9 +81,12 @@ def test_every_format_gives_the_scores_of_its_frame(frame, tmp_path, small_piece
         )
         assert (scores.models, scores.groups) == (expected.models, expected.groups)
         assert_same(scores, expected)
-        compared = rs.compare_files(path, "y", **roles)
+        with pytest.raises(ValueError, match="different rows"):
+            rs.compare_files(path, "y", **roles)
+        common = {"nan_policy": "common"}
         np.testing.assert_allclose(
-            compared.gap_low, rs.compare(frame.y, models, groups=groups, **options).gap_low
+            rs.compare_files(path, "y", **roles | common).gap_low,
+            rs.compare(frame.y, models, groups=groups, **options | common).gap_low,
         )
 
 

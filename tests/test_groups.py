@@ -339,6 +339,18 @@ def test_small_batches_do_not_copy_every_group(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("first", "later"), [(np.array([0.5]), "int64"), (np.array([1], "M8[ns]"), "M8[s]")]
+)
+def test_labels_of_another_type_do_not_copy_every_group(monkeypatch, first, later):
+    accumulator, copied = by_group([1], [1], first), []
+    monkeypatch.setattr(tally, "check_size", lambda groups, *_: copied.append(groups))
+    for start in range(0, 2048, 4):
+        accumulator.update(Y, P, groups=np.arange(start, start + 4).astype(later))
+    assert sum(copied) < 2048 * 20  # Pooling each batch at once would copy 2048 × 256.
+    assert len(accumulator.result().groups) == 2049
+
+
+@pytest.mark.parametrize(
     ("batch", "error", "message"),
     [
         ((Y, P, None, list("abab")), TypeError, "not both numbers and text"),

@@ -300,3 +300,33 @@ def test_memory_does_not_grow_with_the_rows(rng):
     first = accumulated(x, y).to_bytes()
     rs.set_num_threads(1)
     assert accumulated(x, y).to_bytes() == first
+
+
+def test_a_fit_is_scored_by_the_names_of_its_features(rng):
+    x = pd.DataFrame(rng.normal(size=(30, 3)), columns=list("abc"))
+    y = 1 + x.a - 2 * x.b
+    train, test = accumulated(x, y), accumulated(x[list("cba")], y)
+    fits = {"ab": train.fit(["a", "b"]), "c": train.fit(["c"])}
+    assert test.score(fits["ab"]).r2 == pytest.approx(1, rel=1e-12)
+    assert test.score(fits).models == ["ab", "c"]
+    np.testing.assert_allclose(test.score(list(fits.values())).r2, [1, fits["c"].r2], rtol=1e-10)
+    unnamed = accumulated(x.to_numpy(), y).fit([1, 0])
+    assert train.score(unnamed).r2 == pytest.approx(1, rel=1e-12)
+    for rows, fit, message in [
+        (x[["a", "c"]], fits["ab"], "these rows lack: 'b'"),
+        (x.to_numpy(), fits["ab"], "pass its coef and its intercept"),
+        (x[["a", "b"]], unnamed, "3 features without names"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            accumulated(rows, y).score(fit)
+    with pytest.raises(ValueError, match="its own intercept"):
+        test.score(fits, intercept=1)
+    with pytest.raises(ValueError, match="different labels"):
+        train.score(pd.Series([1, 2, 3], list("abd")))
+
+
+def test_categorical_features_are_refused():
+    levels, y = pd.Categorical([1, 2, 3] * 4), np.arange(12)
+    for x in (levels, pd.Series(levels), pd.DataFrame({"a": y, "b": levels}), {"b": levels}):
+        with pytest.raises(TypeError, match=r"is categorical.*get_dummies"):
+            rs.LinearAccumulator().update(x, y)

@@ -1,5 +1,6 @@
 """Threads, forks, signals and the compile cache, each in a real subprocess."""
 
+import math
 import os
 import shutil
 import signal
@@ -12,7 +13,9 @@ from pathlib import Path
 import pytest
 
 import rsquared as rs
+from rsquared._engine.limits import cpu_quota
 
+THREAD_LIMITS = {"NUMBA_NUM_THREADS": "1", "OMP_NUM_THREADS": "1,4"}
 POSIX = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 PRELUDE = """
 import os, sys, threading, time
@@ -45,7 +48,8 @@ def start(tmp_path):
 
     yield start
     for process in processes:
-        process.kill()
+        with process:
+            process.kill()
 
 
 def output(process):
@@ -166,6 +170,42 @@ def test_ctrl_c_stops_a_long_call_and_leaves_the_accumulator_whole(start, thread
     assert output(process) == "1.0"
 
 
+LONG_CALLS = {
+    "compiling": (
+        "os.environ['NUMBA_CACHE_DIR']",
+        "[rs.rolling_r2(Y.astype(x), P.astype(y), 30) for x in 'dfqe' for y in 'dfqe']",
+    ),
+    "a wide fit": (
+        "x = np.random.default_rng(0).random((9000, 2500)); linear = rs.LinearAccumulator()\n"
+        "linear.update(x[:2000, :300], x[:2000, 0])",
+        "[rs.LinearAccumulator().update(x, x[:, 0]) for _ in range(9)]",
+    ),
+    "many windows": (
+        "y = np.arange(3e5); p = np.tile(y[:, None], 300)\n"
+        "rs.rolling_r2(y[:9000], p[:9000], 99, model_axis=1)",
+        "[rs.rolling_r2(y, p, 10**5, model_axis=1).shape for _ in range(99)]",
+    ),
+}
+
+
+@POSIX
+@pytest.mark.parametrize("name", LONG_CALLS)
+def test_ctrl_c_is_noticed_within_a_second(start, tmp_path, name):
+    setup, call = LONG_CALLS[name]
+    code = f"import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n{setup}\n"
+    code += f"try:\n print('calling', flush=True); {call}\n"
+    code += "except KeyboardInterrupt:\n print('stopped', flush=True)\nprint(rs.r2_score(Y, P))"
+    process = start(code, **{"NUMBA_CACHE_DIR": tmp_path / "cold"} if name == "compiling" else {})
+    assert process.stdout.readline() == "calling\n"
+    time.sleep(0.7)
+    process.send_signal(signal.SIGINT)
+    sent = time.monotonic()
+    assert process.stdout.readline() == "stopped\n"
+    assert time.monotonic() - sent < 1
+    assert process.stdout.read() == "0.8\n"
+    assert process.wait() == 0
+
+
 def test_a_call_at_exit(start):
     code = """
         import atexit
@@ -237,13 +277,19 @@ def test_an_upgrade_of_an_inner_kernel_runs_no_stale_code(start, install):
     assert sse() == "3.0\n0 of 1"
 
 
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_a_damaged_cache(start, tmp_path, suffix):
-    code, cache = "print(rs.r2_score(Y, P))", tmp_path / "cache"
-    assert output(start(code, NUMBA_CACHE_DIR=cache)) == "0.8"
-    (file,) = cache.rglob(f"*.{suffix}")  # One kernel: a first call compiles only what it needs.
-    file.write_bytes(file.read_bytes()[:50])
-    assert output(start(code, NUMBA_CACHE_DIR=cache)) == "0.8"
+def test_a_damaged_cache_is_written_again(start, tmp_path):
+    def run():
+        return output(start("print(rs.r2_score(Y, P))" + HITS, NUMBA_CACHE_DIR=tmp_path / "cache"))
+
+    assert run() == "0.8\n0 of 1"  # One kernel: a first call compiles only what it needs.
+    for suffix, damage in [
+        ("nbc", lambda data: data[:4096] + bytes(4096) + data[8192:]),
+        ("nbc", lambda data: b""),
+        ("nbi", lambda data: data[:50]),
+    ]:
+        (file,) = tmp_path.rglob(f"*.{suffix}")
+        file.write_bytes(damage(file.read_bytes()))
+        assert [run(), run()] == ["0.8\n0 of 1", "0.8\n1 of 1"]
 
 
 @pytest.mark.parametrize("setting", [{"NUMBA_DISABLE_JIT": 1}, {"NUMBA_CPU_NAME": "generic"}])
@@ -285,8 +331,28 @@ def test_the_default_threads_follow_affinity_and_the_environment(start):
         rs.r2_score(np.tile(Y, 2**19), np.tile(P, 2**19))
         assert threading.active_count() == 1
     """
-    assert output(start(code, NUMBA_NUM_THREADS=None)) == f"{len(os.sched_getaffinity(0))}\n1"
-    assert output(start(code, NUMBA_NUM_THREADS=1)) == "1\n1"
+    cores, unset = min(len(os.sched_getaffinity(0)), cpu_quota()), dict.fromkeys(THREAD_LIMITS)
+    assert output(start(code, **unset)) == f"{cores}\n1"
+    for name, value in THREAD_LIMITS.items():
+        assert output(start(code, **unset | {name: value})) == "1\n1"
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "max 100000"}, 3),
+        ("0::/", {"cpu.max": "max 100000"}, math.inf),
+        ("4:cpu:/gone", {"cpu/cpu.cfs_quota_us": "50", "cpu/cpu.cfs_period_us": "100"}, 1),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, math.inf),
+    ],
+)
+def test_a_containers_quota(tmp_path, own, files, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert cpu_quota(tmp_path) == expected
 
 
 @POSIX

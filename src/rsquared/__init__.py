@@ -10,7 +10,7 @@ from ._api.metrics import UndefinedMetricWarning
 from ._api.rolling import rolling_r2
 from ._api.scores import FTest, Scores
 from ._api.significance import compare
-from ._engine.pool import get_num_threads, set_num_threads
+from ._engine.limits import get_num_threads, set_num_threads
 from ._files.functions import accumulate_files, compare_files, score_files
 from ._linear.accumulator import LinearAccumulator
 from ._linear.fit import LinearFit
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from . import capi as capi
     from . import jit as jit
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Accumulator",

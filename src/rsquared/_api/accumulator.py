@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 
 from .._engine.driver import recipe_of
+from .._engine.gaps import OMIT
 from .._engine.repeats import remembered
 from .._engine.vectors import add_vectors
 from .._inputs.blocks import Array
-from .._inputs.faults import checked_nan_policy, resolve_non_finite
-from .._inputs.job import ONE_COLUMN, ONE_NUMBER, Layout, checked_integer
+from .._inputs.faults import SPOILING, NanPolicy, checked_nan_policy, resolve_non_finite
+from .._inputs.job import ONE_COLUMN, ONE_NUMBER, Arguments, Layout, checked_integer
 from .._kernels.state import word_count
 from . import storage
-from .functions import NanPolicy
 from .inputs import planned
 from .mergeable import Mergeable
 from .scores import Scores
@@ -35,7 +35,7 @@ class Accumulator(Mergeable):
 
     Args:
         model_axis: The axis of each `y_pred` that runs over models.
-        nan_policy: "raise", "omit" or "propagate", as in `score`.
+        nan_policy: What a missing value does, as in `score`.
     """
 
     def __init__(self, model_axis: int | None = None, nan_policy: NanPolicy = "raise") -> None:
@@ -57,7 +57,7 @@ class Accumulator(Mergeable):
             with self._lock:
                 states, held = self._tallies[0] if self._tallies else _NO_ROWS
                 if held is ONE_NUMBER or (states.shape == _ONE_STATE and held in _PLAIN_LAYOUTS):
-                    after, omit = _empty(_ONE_STATE), self._nan_policy == "omit"
+                    after, omit = _empty(_ONE_STATE), OMIT[self._nan_policy]
                     if layout := add_vectors(states, after, arrays, True, omit):
                         if layout is not held and self._tallies:
                             layout = self._layout_after(after, layout)
@@ -65,17 +65,14 @@ class Accumulator(Mergeable):
                         return
         if groups is None and self._repeat(arrays):
             return
-        options = self._model_axis, groups, self._nan_policy
-        *_, tally = planned(arrays, *options, full=True)
+        *_, tally = planned(Arguments(*arrays, groups, self._model_axis, self._nan_policy), True)
         self._absorb(tally())
 
     def _repeat(self, arrays: tuple[Any, Any, Any]) -> bool:
         """Add a batch like the last straight to the states, if nothing calls for more care."""
-        if self._nan_policy == "propagate":
+        if self._nan_policy in SPOILING:
             return False
-        if recipe := remembered(
-            recipe_of, arrays, self._model_axis, True, self._nan_policy == "omit"
-        ):
+        if recipe := remembered(recipe_of, arrays, self._model_axis, self._nan_policy, True):
             with self._lock:
                 states, layout = self._tallies[0] if self._tallies else _NO_ROWS
                 if layout == recipe.layout and states.shape[1:] == recipe.shape[:2]:

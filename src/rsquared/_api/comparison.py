@@ -75,7 +75,7 @@ class Comparison:
 
     def _table(self, top: int | None = display.MAX_ROWS) -> display.Table:
         columns = self.to_dict()
-        shown = {name: columns[name] for name in ("rank", "model", "r2", *INTERVALS)}
+        shown = {name: columns[name] for name in ("rank", "model", "r2", *INTERVALS, "n")}
         return display.tabulate(self.summary(), shown, top)
 
     def __repr__(self) -> str:

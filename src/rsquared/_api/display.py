@@ -10,6 +10,7 @@ import numpy as np
 from .._inputs.blocks import Array
 from .._inputs.job import Layout
 from .metrics import Metrics
+from .ranking import UNRANKED, leaderboard
 
 MAX_ROWS = 10
 _MAX_LABEL = 40
@@ -68,19 +69,28 @@ def summarise(states: Array, layout: Layout, known: Container[str]) -> Table:
 
     title = f"Scores of {count(models, 'model')}"
     averaged = f", averaged over {count(outputs, 'output')}" if outputs > 1 else ""
-    order = np.argsort(-values["r2"], kind="stable")  # NaN sorts last.
+    order, ranks = leaderboard(states, -values["r2"])
     model_names = layout.model_names or range(models)
     labels: dict[str, Any]
     if layout.groups is None:
-        labels = {"rank": range(1, models + 1), "model": [model_names[x] for x in order[:MAX_ROWS]]}
+        labels = {
+            "rank": [x or None for x in ranks],
+            "model": [model_names[x] for x in order[:MAX_ROWS]],
+        }
         ranked = {name: each[order] for name, each in values.items()}
-        return tabulate(f"{title}{averaged}, best R² first", labels | ranked)
-
-    best, labels = order[:, 0], {"group": layout.groups.as_list()}
-    if layout.has_models:
-        labels["best model"] = [model_names[position] for position in best[:MAX_ROWS]]
-    of_best = {name: each[np.arange(len(best)), best] for name, each in values.items()}
-    return tabulate(f"{title} in {count(len(best), 'group')}{averaged}", labels | of_best)
+        table = tabulate(f"{title}{averaged}, best R² first", labels | ranked)
+    else:
+        best, labels = order[:, 0], {"group": layout.groups.as_list()}
+        is_ranked = ranks[:MAX_ROWS, 0] > 0
+        if layout.has_models:
+            labels["best model"] = [
+                model_names[x] if y else "" for x, y in zip(best, is_ranked, strict=False)
+            ]
+        of_best = {name: each[np.arange(len(best)), best] for name, each in values.items()}
+        table = tabulate(f"{title} in {count(len(best), 'group')}{averaged}", labels | of_best)
+        for row in np.flatnonzero(~is_ranked):
+            table.rows[1 + row][2:-1] = [""] * (len(values) - 1)
+    return table if ranks.all() else table._replace(footer=f"{table.footer}\n{UNRANKED}".strip())
 
 
 def count(number: int, noun: str) -> str:
@@ -141,7 +151,8 @@ def as_html(table: Table) -> str:
         )
 
     header, *body = table.rows
-    footer = f'<tfoot><tr><td colspan="{len(header)}">{table.footer}</td></tr></tfoot>'
+    lines = table.footer.replace("\n", "<br>")
+    footer = f'<tfoot><tr><td colspan="{len(header)}">{lines}</td></tr></tfoot>'
     # The classes stop MathJax from reading a label with dollar signs as a formula.
     return (
         f'<table class="tex2jax_ignore mathjax_ignore"><caption>{table.title}</caption>'

@@ -6,19 +6,18 @@ from typing import Any, Literal, Required, TypedDict, Unpack, overload
 import numpy as np
 
 from .._engine.driver import recipe_of
+from .._engine.gaps import OMIT
 from .._engine.repeats import remembered
 from .._engine.vectors import add_vectors
 from .._inputs.blocks import Array
-from .._inputs.faults import NAN_POLICIES, checked_nan_policy
-from .._inputs.job import Layout
+from .._inputs.faults import NAN_POLICIES, SPOILING, NanPolicy, checked_nan_policy
+from .._inputs.job import Arguments, Layout
 from .._kernels.formulas import adjusted_r2
 from .._kernels.state import SMALLEST_TRUSTED, WORD, word_count
 from .inputs import planned
 from .metrics import Metrics, present
 from .options import checked_features, checked_flag, checked_multioutput
 from .scores import Result, Scores
-
-NanPolicy = Literal["raise", "omit", "propagate"]
 
 # Looked up here, because every 30 ns shows in a call on 100 rows.
 _empty = np.empty
@@ -45,8 +44,10 @@ def score(
         sample_weight: Finite weights of at least 0, shaped `(n,)` or like `y_true`. A weight of
             0 deletes its row, whatever the row holds.
         model_axis: The axis of `y_pred` that runs over models.
-        nan_policy: What NaN, a null or a masked cell does. "raise" names the first one. "omit"
-            drops the pair and "propagate" gives NaN, for that model and output alone.
+        nan_policy: What NaN, a null or a masked cell does. "raise" names the first one.
+            "omit_target" drops the rows without a target, and gives NaN for a model that lacks
+            another. "common" drops a row for all models if any lacks it. "omit" drops the pair
+            and "propagate" gives NaN, for that model and output alone.
         groups: A label for each row: integers, text, dates or categories, in any order. Each
             group is scored apart, along a new first axis.
 
@@ -54,13 +55,13 @@ def score(
         ValueError: A shape, a value or a weight is wrong.
         TypeError: An input does not hold real numbers.
     """
-    omit = checked_nan_policy(nan_policy) == "omit"
+    omit = OMIT[checked_nan_policy(nan_policy)]
     arrays = y_true, y_pred, sample_weight
     if model_axis is None and groups is None:
         states = _empty(_FULL)
         if layout := add_vectors(None, states, arrays, True, omit):
             return Scores(states, layout)
-    *_, tally = planned(arrays, model_axis, groups, nan_policy, True)
+    *_, tally = planned(Arguments(*arrays, groups, model_axis, nan_policy), True)
     return Scores(*tally())
 
 
@@ -136,14 +137,14 @@ def r2_score(
     """
     if multioutput is _UNIFORM and type(force_finite) is bool and nan_policy in NAN_POLICIES:
         # Kernels can give R² itself, forced to be finite, where there is nothing to complain of.
-        omit, value, arrays = nan_policy == "omit", _empty(_R2), (y_true, y_pred, sample_weight)
+        omit, value, arrays = OMIT[nan_policy], _empty(_R2), (y_true, y_pred, sample_weight)
         if model_axis is None and add_vectors(None, value, arrays, False, omit):
             if force_finite or value.item() not in (0, 1):
                 return value.item()
         elif (
             force_finite
-            and nan_policy != "propagate"
-            and (recipe := remembered(recipe_of, arrays, model_axis, False, omit))
+            and nan_policy not in SPOILING
+            and (recipe := remembered(recipe_of, arrays, model_axis, nan_policy, False))
         ):
             values, are_plain = recipe.run(arrays, words=1)
             if are_plain:
@@ -153,7 +154,8 @@ def r2_score(
 
     force_finite = checked_flag(force_finite, "force_finite")
     shape, layout, tally = planned(
-        (y_true, y_pred, sample_weight), model_axis, None, checked_nan_policy(nan_policy), False
+        Arguments(y_true, y_pred, sample_weight, None, model_axis, checked_nan_policy(nan_policy)),
+        False,
     )
     how = checked_multioutput(multioutput, shape[1], layout)
     states = tally().states
@@ -220,14 +222,15 @@ def adjusted_r2_score(
     force_finite = checked_flag(force_finite, "force_finite")
     intercept = checked_flag(intercept, "intercept")
     if model_axis is None and multioutput is _UNIFORM and type(n_features) is int and intercept:
-        state, omit = _empty(_LEAN), checked_nan_policy(nan_policy) == "omit"
+        state, omit = _empty(_LEAN), OMIT[checked_nan_policy(nan_policy)]
         if add_vectors(None, state, (y_true, y_pred, sample_weight), False, omit):
             freedom, sst = state.item(_COUNT) - 1, state.item(_SST)
             if sst >= SMALLEST_TRUSTED and 0 <= n_features < freedom:
                 return adjusted_r2(state.item(_SSE) / sst, freedom, freedom - n_features)
 
     shape, layout, tally = planned(
-        (y_true, y_pred, sample_weight), model_axis, None, checked_nan_policy(nan_policy), False
+        Arguments(y_true, y_pred, sample_weight, None, model_axis, checked_nan_policy(nan_policy)),
+        False,
     )
     features = checked_features(n_features, shape[0], layout)
     how = checked_multioutput(multioutput, shape[1], layout)

@@ -8,7 +8,7 @@ import numpy as np
 from .._inputs.adapters import as_source, plain_array
 from .._inputs.blocks import Array, Block, as_block, as_float64
 from .._inputs.job import Layout
-from .._inputs.labels import check_order
+from .._inputs.labels import check_columns, check_labels
 from .._kernels.variant import DOUBLE_DOUBLE
 
 _AVERAGES = ("uniform_average", "variance_weighted", "raw_values")
@@ -44,9 +44,11 @@ def _checked(exact: Block, value: Any, name: str, count: int, each: str, labels:
     if not np.isfinite(numbers).all():
         raise ValueError(f"{name} must be finite and not missing")
     if labels and numbers.ndim:
-        check_order(
-            "labels", [(f"the {each}s", labels), (name, as_source(value, name).labels.get(0))]
-        )
+        labelled = [(f"the {each}s", labels), (name, as_source(value, name).labels.get(0))]
+        if each == "output":
+            check_columns(labelled)
+        else:
+            check_labels("labels", labelled)
     return numbers
 
 

@@ -5,9 +5,9 @@ from typing import Any
 from .._engine import feed, rolling
 from .._engine.repeats import remembered
 from .._inputs.blocks import Array
-from .._inputs.faults import checked_nan_policy
-from .._inputs.job import checked_integer, prepare
-from .functions import NanPolicy
+from .._inputs.faults import NanPolicy, checked_nan_policy
+from .._inputs.job import Arguments, checked_integer, prepare
+from .inputs import batches_of
 from .metrics import without_absent_axes
 from .options import checked_flag
 
@@ -46,18 +46,13 @@ def rolling_r2(
         raise ValueError(f"min_periods must be at most the window, {window}, not {min_rows}")
     if window == 1:
         window, min_rows = 2, 3  # No row has an R², but the input is still checked.
-    policy, force_finite = (
-        checked_nan_policy(nan_policy),
-        checked_flag(force_finite, "force_finite"),
-    )
-    arrays, options = (
-        (y_true, y_pred, sample_weight),
-        rolling.Options(window, min_rows, policy, force_finite),
-    )
-    if recipe := remembered(rolling.recipe_of, arrays, model_axis, options):
+    options = rolling.Options(window, min_rows, checked_flag(force_finite, "force_finite"))
+    arrays, policy = (y_true, y_pred, sample_weight), checked_nan_policy(nan_policy)
+    arguments = Arguments(*arrays, None, model_axis, policy)
+    if recipe := remembered(rolling.recipe_of, arrays, model_axis, policy, options):
         results, flags = recipe.run(feed.reordered(arrays, recipe.reorderings))
         if flags:
-            rolling.raise_faults(flags, prepare(*arrays, model_axis), policy)
+            rolling.raise_faults(flags, prepare(arguments))
         return without_absent_axes(results, recipe.layout)
-    job = prepare(*arrays, model_axis)
+    job = batches_of(arguments).whole()
     return without_absent_axes(rolling.rolling_r2(job, options), job.layout)

@@ -1,23 +1,27 @@
 """`compare`: standard errors, intervals and tests, as docs/comparing.md sets them out."""
 
+import functools
 import numbers
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from .._engine.gaps import on_common_rows
 from .._engine.grouped import BYTES_PER_CELL, states_by_group
 from .._engine.influences import row_moments
 from .._engine.numbering import Numbering
 from .._inputs.blocks import Array
-from .._inputs.faults import checked_nan_policy
-from .._inputs.job import MODEL, OUTPUT, Job, prepare
+from .._inputs.faults import NanPolicy, checked_nan_policy
+from .._inputs.job import MODEL, OUTPUT, ROW, Arguments, Job
 from .._kernels.influence import Model, influence, squared_influences
 from .._kernels.state import WORD
 from .comparison import Comparison
-from .functions import NanPolicy
+from .inputs import OneBatch, batches_of
 from .metrics import Metrics, warn_undefined
-from .tally import Tally, model_order, side_by_side, tally_of, without_groups
+from .ranking import same_rows
+from .tally import Tally, model_order, pooled, side_by_side, tally_of, without_groups
 
 _FEWEST_UNITS = 3
 _GROUP_TABLE_BYTES = 2**27
@@ -37,7 +41,8 @@ def compare(
 ) -> Comparison:
     """Rank models by R², and say which of them the best one really beats.
 
-    The other arguments are those of `score`, with one output. No random numbers are drawn.
+    The other arguments are those of `score`, with one output. All models must have the same rows.
+    No random numbers are drawn.
 
     Args:
         confidence: The level of the intervals. Those of the gaps hold for all models at once.
@@ -45,13 +50,37 @@ def compare(
             series and repeated measures need. Without it, rows are.
     """
     confidence = checked_confidence(confidence)
-    checked_nan_policy(nan_policy)
-    job = prepare(y_true, y_pred, sample_weight, model_axis)
-    _check_outputs(job.shape[OUTPUT])
+    policy = checked_nan_policy(nan_policy)
+    batches = batches_of(Arguments(y_true, y_pred, sample_weight, groups, model_axis, policy))
+    _check_outputs(batches.outline.shape[OUTPUT])
+    if groups is not None and isinstance(batches, OneBatch):
+        return _compare_by_group(batches.outline, confidence)
+    read = functools.partial(tally_on_same_rows, full=False)
+    tally = batches.reduce(read, functools.partial(pooled, nan_policy=policy))
     if groups is not None:
-        return _compare_by_group(job, Numbering(groups, job), nan_policy, confidence)
-    ranking = Ranking(tally_of(job, None, nan_policy, full=False))
-    return ranking.comparison(ranking.row_moments(job, nan_policy), ranking.n, confidence)
+        return compare_groups(tally, confidence)
+    ranking = Ranking(tally)
+    sums = batches.reduce(ranking.row_moments, operator.add)
+    return ranking.comparison(sums, ranking.n, confidence)
+
+
+def tally_on_same_rows(job: Job, full: bool = True) -> Tally:
+    """The tally of a job, unless some model lacks a row that another has."""
+    tally = tally_of(job, full)
+    if job.nan_policy == "omit" and job.shape[MODEL] > 1:
+        counts = tally.states[WORD["count"]].reshape(-1, *job.shape[:ROW]).sum(axis=0)
+        if (counts < job.shape[ROW]).any():
+            common = on_common_rows(job._replace(nan_policy="common")).part(MODEL, slice(0, 1))
+            if counts.max() > tally_of(common, full).states[WORD["count"]].sum():
+                raise _other_rows()
+    return tally
+
+
+def _other_rows() -> ValueError:
+    return ValueError(
+        "the models were scored on different rows, so their gaps would reflect which rows each "
+        "one lacks. Pass nan_policy='common' to score all on the rows that they share"
+    )
 
 
 def _check_outputs(outputs: int) -> None:
@@ -67,26 +96,29 @@ def checked_confidence(confidence: Any) -> float:
     return float(confidence)
 
 
-def _compare_by_group(
-    job: Job, numbering: Numbering, nan_policy: str, confidence: float
-) -> Comparison:
+def _compare_by_group(job: Job, confidence: float) -> Comparison:
     """Take a few models at a time: with small groups, all would fill a residual matrix."""
+    if job.nan_policy == "omit":
+        tally_on_same_rows(job._replace(groups=None), full=False)
+    job, numbering = on_common_rows(job), Numbering(job)
     models = job.shape[MODEL]
     step = max(4, _GROUP_TABLE_BYTES // (BYTES_PER_CELL * (len(numbering.groups) + 1)) & -4)
 
     def states(cells: slice) -> Array:
-        return states_by_group(job.part(MODEL, cells), numbering, nan_policy)
+        return states_by_group(job.part(MODEL, cells), numbering)
 
     if models <= step:
         return compare_groups(Tally(states(slice(0, models)), job.layout), confidence)
     spans = [slice(start, min(start + step, models)) for start in range(0, models, step)]
-    pooled = [without_groups(Tally(states(cells), job.layout)) for cells in spans]
-    ranking = Ranking(side_by_side(pooled))
+    wholes = [without_groups(Tally(states(cells), job.layout)) for cells in spans]
+    ranking = Ranking(side_by_side(wholes))
     return ranking.comparison(*ranking.group_moments(states, spans), confidence)
 
 
 def compare_groups(tally: Tally, confidence: float) -> Comparison:
     """The comparison that a tally by group settles, with its groups as the units."""
+    if not same_rows(tally.states, tally.states[:, :, :1]).all():
+        raise _other_rows()
     ranking, spans = Ranking(without_groups(tally)), [slice(None)]
     sums, units = ranking.group_moments(lambda cells: tally.states[:, :, cells], spans)
     return ranking.comparison(sums, units, confidence)
@@ -114,14 +146,14 @@ class Ranking:
                 np.where(sse > 0, self._unexplained[self._best] / self._unexplained, 0),
             )
 
-    def row_moments(self, job: Job, nan_policy: str) -> Array:
+    def row_moments(self, job: Job) -> Array:
         """Sums over a job's rows. Those of several batches add, whatever their order of models."""
-        names, omit = job.layout.model_names, nan_policy == "omit"
+        names = job.layout.model_names
         if not (names and self._names) or names == self._names:
-            return row_moments(job, self._models, self._best, omit)
+            return row_moments(job, self._models, self._best)
         order = model_order(names, self._names)
         models = Model(*(each[order] for each in self._models))
-        return row_moments(job, models, order.index(self._best), omit)[:, np.argsort(order)]
+        return row_moments(job, models, order.index(self._best))[:, np.argsort(order)]
 
     def group_moments(
         self, states_of: Callable[[slice], Array], spans: Iterable[slice]

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.blocks import Array
-from .._inputs.faults import NAN_POLICIES
+from .._inputs.faults import NAN_POLICIES, SPOILING
 from .._inputs.groups import Groups, objects
 from .._inputs.job import Layout
 from .._inputs.labels import one_nan
 from .._kernels.state import SMALLEST_TRUSTED, WORD, word_count
 from .tally import Tally
 
-FORMAT_VERSION = 2  # Version 1 lacks groups and linear models, and is written when it suffices.
+FORMAT_VERSION = 3  # The lowest version that can hold an accumulator is the one written.
 
 MAGIC = b"RSQUARED"
 _PREFIX = struct.Struct("<8sIQQ")  # magic, version, header bytes, state bytes
@@ -25,6 +25,7 @@ _CHECKSUM = struct.Struct("<I")
 _MAX_NAME_DEPTH = 16
 _MOST_CELLS = 2**32  # With no groups yet, no bytes of states vouch for the axes.
 _LABEL_TYPE = re.compile(r"object|bool|int64|float64|(datetime|timedelta)64\[\d*[A-Za-z]+\]")
+_FIRST_POLICIES = ("raise", "omit", "propagate")
 _KEYS = ("model_axis", "nan_policy", "axes")
 _WORDS = word_count(full=True)
 _NEVER_NEGATIVE = ("true_squares", "squared_error", "absolute_error", "pred_squares")
@@ -66,7 +67,8 @@ def encode(contents: Contents) -> bytes:
         entries = factor[np.triu_indices_from(factor)]
         body += np.array([entries, entries - entries.astype(np.float64)], "<f8").tobytes()
     text = json.dumps(header, separators=(",", ":")).encode()
-    data = _PREFIX.pack(MAGIC, 1 + (len(header) > len(_KEYS)), len(text), len(body)) + text + body
+    version = 1 + (len(header) > len(_KEYS)) if contents.nan_policy in _FIRST_POLICIES else 3
+    data = _PREFIX.pack(MAGIC, version, len(text), len(body)) + text + body
     return data + _CHECKSUM.pack(zlib.crc32(data))
 
 
@@ -121,11 +123,14 @@ def decode(data: Any) -> Contents:
         header = json.loads(data[_PREFIX.size : body_start].decode())
     except (ValueError, RecursionError):
         header = None
-    further_keys = [()] if version == 1 else [("groups",), ("linear",)]
+    further_keys = [()] * (version != 2) + [("groups",), ("linear",)] * (version > 1)
     _require(any(_has_keys(header, *_KEYS, *x) for x in further_keys), "its header is unreadable")
     model_axis, nan_policy = header["model_axis"], header["nan_policy"]
     _require(model_axis is None or type(model_axis) is int, "its model_axis is not an integer")
-    _require(nan_policy in NAN_POLICIES, "its nan_policy is unknown")
+    _require(
+        nan_policy in (NAN_POLICIES if version > 2 else _FIRST_POLICIES),
+        "its nan_policy is unknown",
+    )
     if "linear" in header:
         return _linear(header, data[body_start:end])
     groups = _groups(header["groups"], nan_policy) if "groups" in header else None
@@ -231,7 +236,7 @@ def _are_possible(states: Array, nan_policy: str) -> bool:
         sound = np.isfinite(states).all(axis=0) & (high + low == high).all(axis=0)
         for field in _NEVER_NEGATIVE:
             sound &= states[WORD[field]] >= 0
-        if nan_policy == "propagate":
+        if nan_policy in SPOILING:
             sound |= np.isnan(states[first_sum:]).all(axis=0) & np.isfinite(states[:first_sum]).all(
                 axis=0
             )

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._engine.driver import accumulate
+from .._engine.gaps import on_common_rows
 from .._engine.grouped import check_size, states_by_group
 from .._engine.numbering import Numbering
 from .._inputs.blocks import Array
 from .._inputs.faults import resolve_non_finite
-from .._inputs.groups import Groups, union
+from .._inputs.groups import Groups, in_type_of, union
 from .._inputs.job import ONE_NUMBER, Job, Layout
 from .._kernels.combine import combine_kernel
 from .._kernels.state import WORD, word_count
@@ -41,11 +42,12 @@ class Tally(NamedTuple):
         return f"{models_held} and {outputs} output(s){by_group}"
 
 
-def tally_of(job: Job, groups: Any, nan_policy: str, full: bool = True) -> Tally:
-    if groups is None:
-        return Tally(accumulate(job, full=full, nan_policy=nan_policy), job.layout)
-    numbering = Numbering(groups, job)
-    states = states_by_group(job, numbering, nan_policy)
+def tally_of(job: Job, full: bool = True) -> Tally:
+    job = on_common_rows(job)
+    if job.groups is None:
+        return Tally(accumulate(job, full=full), job.layout)
+    numbering = Numbering(job)
+    states = states_by_group(job, numbering)
     counts, labels = states[WORD["count"]], numbering.groups.labels
     if np.count_nonzero(counts[:-1, 0, 0]) == len(labels) and not np.count_nonzero(counts[-1]):
         return Tally(states[:, :-1], job.layout._replace(groups=numbering.groups))
@@ -95,11 +97,11 @@ def _can_wait(held: Tally, new: Tally) -> bool:
     a, b = held.layout.groups, new.layout.groups
     if a is None or b is None or not 0 < 2 * len(b.labels) < len(a.labels):
         return False
-    if a.labels.dtype != b.labels.dtype:
-        return False
     try:
-        found = np.searchsorted(a.labels, b.labels)
-    except TypeError:  # Pooling says why.
+        if (labels := in_type_of(a.labels, b.labels)) is None:
+            return False
+        found = np.searchsorted(a.labels, labels)
+    except (TypeError, ValueError):  # Pooling says why.
         return False
     met = held.states[:, np.minimum(found, len(a.labels) - 1)]
     return not ((abs(new.states) > _TAME).any() or (abs(met) > _TAME).any())

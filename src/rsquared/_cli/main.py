@@ -15,7 +15,7 @@ from .._api.accumulator import Accumulator
 from .._api.comparison import Comparison
 from .._api.significance import compare_groups
 from .._api.storage import MAGIC
-from .._engine.pool import set_num_threads
+from .._engine.limits import set_num_threads
 from .._extras import require
 from .._files.functions import Options, opened
 from .._files.request import find_files, naming
@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", UserWarning)
             text = _run(arguments)
         for message in dict.fromkeys(str(each.message) for each in caught):
-            _say("warning", message)
+            _say("warning", as_options(message))
         sys.stdout.write(text)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -111,7 +111,7 @@ def _score(
             )
             options["client"] = stack.enter_context(client)
         files = opened(arguments.paths, arguments.target, progress=not arguments.quiet, **options)
-        tally = files.tally()
+        tally = files.tally(for_comparison=confidence is not None)
         comparison = None if confidence is None else files.comparison(tally, confidence)
     if files.left_out:
         _say("note", f"columns of text are not models: {display.listed(list(files.left_out))}")
@@ -125,7 +125,7 @@ def _merge(
     for path in find_files(arguments.paths, tables=False):
         with naming(path):
             state = Accumulator.from_bytes(_stored(path))
-            if total is not None and total._tally and state._tally:
+            if total is not None:
                 _check_names(total, state)
             total = state if total is None else total.merge(state)
     assert total is not None
@@ -146,6 +146,6 @@ def _stored(path: Path) -> bytes:
 
 def _check_names(total: Accumulator, state: Accumulator) -> None:
     """In Python, models without names pair by position. Files give no such assurance."""
-    names = [each._tally and each._tally.layout.model_names for each in (total, state)]
-    if (names[0] is None) != (names[1] is None):
+    tallies = total._tallies[-1:] + state._tallies[-1:]
+    if len({each.layout.model_names is None for each in tallies}) > 1:
         raise ValueError("its models cannot be matched, because only some states name theirs")

@@ -4,12 +4,14 @@ import csv
 import io
 import json
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 
 from .._api import display
 from .._api.comparison import INTERVALS, Comparison
+from .._api.ranking import UNRANKED, leaderboard
 from .._api.scores import Scores
 
 _LABELS = ("group", "output", "model")
@@ -34,15 +36,19 @@ def ranked(
     shape = (-1, len(scores.models or [0]), len(scores.outputs or [0]))
     rows = np.arange(len(columns["r2"])).reshape(shape).swapaxes(1, 2)
     badness = -columns["r2"] if comparison is None else comparison.rank
-    rows = np.take_along_axis(rows, np.argsort(badness[rows], kind="stable"), -1)[..., :top]
-    rows = rows[_natural_order(scores.groups)] if scores.groups else rows
-    ranks = np.broadcast_to(np.arange(1, rows.shape[-1] + 1), rows.shape).ravel()
+    states = scores._states.reshape(len(scores._states), *shape).swapaxes(2, 3)[..., None]
+    order, ranks = leaderboard(states, badness[rows])
+    by_group = _natural_order(scores.groups) if scores.groups else slice(None)
+    rows = np.take_along_axis(rows, order, -1)[by_group, :, :top]
+    if not ranks.all():
+        warnings.warn(UNRANKED, stacklevel=1)
+    listed = [each or None for each in ranks[by_group, :, :top].ravel().tolist()]
     chosen = {
         name: [values[row] for row in rows.flat] if name in _LABELS else values[rows.ravel()]
         for name, values in columns.items()
     }
     keys = {name: chosen[name] for name in ("group", "output") if name in chosen}
-    return keys | {"rank": ranks} | chosen | {"n": np.asarray(chosen["n"], np.int64)}
+    return keys | {"rank": listed} | chosen | {"n": np.asarray(chosen["n"], np.int64)}
 
 
 def _natural_order(groups: list[Any]) -> Any:

@@ -19,8 +19,8 @@ from .._kernels.partition import (
 from .._kernels.records import segment_rows
 from .._kernels.variant import Variant
 from . import feed, tasks
+from .limits import get_num_threads
 from .numbering import RowCodes
-from .pool import get_num_threads
 
 CODING = Coding(4, signed=True, is_dealt=True)
 

@@ -18,9 +18,9 @@ from .units import add_block
 from .variants import add_blocks, variant_for, wishes_for
 
 
-def accumulate(job: Job, *, full: bool, nan_policy: str) -> Array:
+def accumulate(job: Job, *, full: bool) -> Array:
     """The states of a job, shaped `(words, models, outputs)`."""
-    cell_axis, wishes = wishes_for(job, full, nan_policy == "omit")
+    cell_axis, wishes = wishes_for(job, full)
     outer_axis = MODEL + OUTPUT - cell_axis
     allocate = np.empty if job.shape[ROW] else np.zeros
     states = allocate((word_count(full), job.shape[outer_axis], job.shape[cell_axis]))
@@ -33,7 +33,7 @@ def accumulate(job: Job, *, full: bool, nan_policy: str) -> Array:
     if cell_axis == MODEL:
         states = states.transpose(0, 2, 1)
     if not finite:
-        resolve_non_finite(states, job.layout, nan_policy, job)
+        resolve_non_finite(states, job.layout, job.nan_policy, job)
     return states
 
 
@@ -65,8 +65,8 @@ class Recipe(NamedTuple):
         return after.mT if models_last else after, is_finite
 
 
-def recipe_of(job: Job, full: bool, omit: bool) -> Recipe | None:
-    cell_axis, wishes = wishes_for(job, full, omit)
+def recipe_of(job: Job, full: bool) -> Recipe | None:
+    cell_axis, wishes = wishes_for(job, full)
     order = (MODEL + OUTPUT - cell_axis, cell_axis, ROW)
     if are_interleaved(blocks := feed.whole(job, order)):
         return None

@@ -14,13 +14,19 @@ Encodings = tuple[Encoding, Encoding, Encoding | None]
 Reorderings = list[tuple[Any, tuple[int, ...]]]
 
 
-def pieces(job: Job, cell_axis: int, across: bool) -> Iterator[tuple[Index, list[Block]]]:
-    """Each piece with a block of every input. Those of any one cell come in row order."""
+def pieces(
+    job: Job, cell_axis: int, across: bool, operands: tuple[Operand, ...] = ()
+) -> Iterator[tuple[Index, list[Block]]]:
+    """Each piece with a block of every input, or of some. Those of a cell come in row order."""
     order = (MODEL + OUTPUT - cell_axis, cell_axis, ROW)
-    if is_one_tile(job) and all(type(each.source) is InMemory for each in job.operands):
+    if (
+        not operands
+        and is_one_tile(job)
+        and all(type(each.source) is InMemory for each in job.operands)
+    ):
         yield everything(job.shape), whole(job, order)
         return
-    readers = [_Reader(each, order) for each in job.operands]
+    readers = [_Reader(each, order) for each in operands or job.operands]
     for tile in tiles(job, cell_axis, across):
         yield from _read(readers, tile)
 
@@ -48,7 +54,7 @@ def arguments(blocks: list[Block], lane_axis: int) -> tuple[Encodings, list[Arra
     arrays: list[Array | None] = [None] * 6
     for position, (values, mask, offsets) in enumerate(blocks):
         assert values.shape[2] == blocks[1].values.shape[2], "the kernel would read out of bounds"
-        encodings[position] = _encoding(values, mask, offsets, lane_axis)
+        encodings[position] = encoding(blocks[position], lane_axis)
         arrays[position], arrays[position + 3] = values, offsets if mask is None else mask
     return (encodings[0], encodings[1], encodings[2]), arrays
 
@@ -80,7 +86,9 @@ def _has_scattered_rows(block: Block) -> bool:
     return block.offsets is not None and block.offsets.shape[2] > 1
 
 
-def _encoding(values: Array, mask: Array | None, offsets: Array | None, lane_axis: int) -> Encoding:
+def encoding(block: Block, lane_axis: int) -> Encoding:
+    values, mask, offsets = block
+
     def stride(array: Array) -> int:
         if array.shape[lane_axis] > 1:
             return array.strides[lane_axis]

@@ -16,8 +16,9 @@ from .._kernels.scatter import Scatter, ScatterPlan
 from .._kernels.state import WORD, word_count
 from .._kernels.variant import Variant
 from . import dealing, feed, tasks
+from .gaps import omit_of
+from .limits import get_num_threads
 from .numbering import Numbering, RowCodes
-from .pool import get_num_threads
 from .tiles import choose_cell_axis
 from .units import SHARED_FROM
 
@@ -106,7 +107,7 @@ class _Table:
         return not tasks.run(Finish(self._variant, self._lanes), units, plan)
 
 
-def states_by_group(job: Job, numbering: Numbering, nan_policy: str) -> Array:
+def states_by_group(job: Job, numbering: Numbering) -> Array:
     """Full states shaped `(words, groups + 1, models, outputs)`. The last have no label."""
     count = len(numbering.groups.labels) + 1
     check_size(count - 1, *job.shape[:ROW])
@@ -118,7 +119,7 @@ def states_by_group(job: Job, numbering: Numbering, nan_policy: str) -> Array:
         outers, cells = (piece[axis].stop - piece[axis].start for axis in (outer_axis, cell_axis))
         # The lanes of a vector share their weight.
         lanes = LANES if cells > 1 and all(x.shape[1] == 1 for x in blocks[2:]) else 0
-        variant = Variant(*feed.arguments(blocks, 2)[0], full=True, omit=nan_policy == "omit")
+        variant = Variant(*feed.arguments(blocks, 2)[0], full=True, omit=omit_of(job))
         key = (piece[MODEL].start, piece[OUTPUT].start, outers, cells, record_words(variant))
         if key not in tables:
             shape = _segments(job, count), outers, cells, count
@@ -133,13 +134,13 @@ def states_by_group(job: Job, numbering: Numbering, nan_policy: str) -> Array:
         finite &= tables.popitem()[1].finish(states, outer_axis, adds)
     unlabelled = states[:, -1]
     if np.count_nonzero(unlabelled[WORD["count"]]):
-        if nan_policy == "raise":
+        if job.nan_policy == "raise":
             raise missing_label(job, numbering.rows_without_label())
         unlabelled[WORD["true_mean"] :, unlabelled[WORD["count"]] > 0] = np.nan
-        if nan_policy == "omit":
+        if job.nan_policy != "propagate":
             unlabelled[:] = 0
     if not finite:
-        resolve_non_finite(states, job.layout, nan_policy, job)
+        resolve_non_finite(states, job.layout, job.nan_policy, job)
     return states
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from .._inputs.blocks import Array, Block
 from .._inputs.job import MODEL, ROW, Job
 from .._kernels.influence import LANES, MOMENTS, Influence, InfluencePlan, Model
-from .._kernels.variant import Variant
+from .._kernels.variant import Omit, Variant
 from . import feed, tasks
+from .gaps import omit_of, on_common_rows
 from .tiles import choose_cell_axis
 from .units import SHARED_FROM
 
@@ -17,8 +18,9 @@ _UNITS_WANTED, _SHORTEST_SEGMENT = 64, 2**12
 _PANEL_VECTORS_ACROSS, _BLOCK_ROWS_ACROSS = 128, 8
 
 
-def row_moments(job: Job, models: Model, best: int, omit: bool) -> Array:
+def row_moments(job: Job, models: Model, best: int) -> Array:
     """The moments summed over the rows of one output, shaped `(MOMENTS, models)`."""
+    omit = omit_of(job := on_common_rows(job))
     table, totals = np.array(models), np.zeros((job.shape[MODEL], MOMENTS))
     for start in range(0, job.shape[ROW], _WINDOW_ROWS):
         window = job.part(ROW, slice(start, min(start + _WINDOW_ROWS, job.shape[ROW])))
@@ -39,7 +41,7 @@ def _pieces(job: Job) -> Iterator[tuple[slice, slice, list[Block], bool]]:
 
 
 def _run(
-    blocks: list[Block], table: Array, best: Array, omit: bool, across: bool, *, writes: bool
+    blocks: list[Block], table: Array, best: Array, omit: Omit, across: bool, *, writes: bool
 ) -> Array:
     (fields, cells), rows = table.shape, len(best)
     vectors = -(-cells // LANES)

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import random
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -155,9 +155,9 @@ class _Keyed:
 class Numbering:
     """Groups are numbered in sorted order, and rows without a label come after the last."""
 
-    def __init__(self, labels: Any, job: Job) -> None:
+    def __init__(self, job: Job) -> None:
         spare_groups = job.shape[MODEL] * job.shape[OUTPUT] <= _FEW_CELLS
-        keyed = [_Keyed(each, spare_groups=spare_groups) for each in as_columns(labels, job)]
+        keyed = [_Keyed(each, spare_groups=spare_groups) for each in as_columns(job)]
         self.groups: Groups
         self.groups, numbers = sorted_groups([each.labels for each in keyed])
         for each, own_numbers in zip(keyed, numbers, strict=True):

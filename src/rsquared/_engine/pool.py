@@ -1,4 +1,4 @@
-"""The helper threads, and the limit on them.
+"""The helper threads.
 
 Numba's own `parallel=True` aborts the process on concurrent calls or after a fork, depending on
 its threading layer.
@@ -12,35 +12,10 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 
-from .._inputs.job import checked_integer
 from .._kernels.compiling import Kernel
 from .._kernels.team import BOARD_WORDS, follow_kernel, lead_kernel
-
-_limit: int | None = None
-
-
-def set_num_threads(count: int | None) -> None:
-    """Limit the threads that one call uses, the caller's included. None restores the default.
-
-    The limit holds for the whole process. Results have the same bits at any limit.
-    """
-    global _limit
-    _limit = checked_integer(count, "the number of threads", least=1)
-
-
-def get_num_threads() -> int:
-    """The most threads that one call uses.
-
-    By default that is the number of cores this process may run on, or `NUMBA_NUM_THREADS` if
-    that is lower.
-    """
-    if _limit is not None:
-        return _limit
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(cores or 1, int(numba.config.NUMBA_NUM_THREADS)))
 
 
 class _Team:

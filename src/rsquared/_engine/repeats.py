@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._inputs.job import prepare
+from .._inputs.job import Arguments, prepare
 from .._kernels.variant import is_readable
 from .tiles import TILE
 
@@ -18,7 +18,11 @@ _recipes: dict[Any, Any] = {}
 
 
 def remembered(
-    make: Callable[..., Recipe | None], arrays: Any, model_axis: Any, *options: Hashable
+    make: Callable[..., Recipe | None],
+    arrays: Any,
+    model_axis: Any,
+    nan_policy: str,
+    *options: Hashable,
 ) -> Recipe | None:
     """What `make(job, *options)` gave for arrays like these, or None if they are not plain.
 
@@ -27,9 +31,9 @@ def remembered(
     true, pred, weight = arrays
     if not (type(true) is type(pred) is np.ndarray and 0 < pred.size <= _LARGEST):
         return None
-    if model_axis is not None and type(model_axis) is not int:
+    if model_axis is not None and (type(model_axis) is not int or nan_policy == "common"):
         return None
-    key: Any = (make, options, model_axis, true.dtype, true.shape, true.strides)
+    key: Any = (make, options, model_axis, nan_policy, true.dtype, true.shape, true.strides)
     key += pred.dtype, pred.shape, pred.strides
     if weight is not None:
         if type(weight) is not np.ndarray:
@@ -42,6 +46,8 @@ def remembered(
             _recipes.clear()
         is_plain = all(each is None or is_readable(each.dtype) for each in arrays)
         recipe = _recipes[key] = (
-            make(prepare(true, pred, weight, model_axis), *options) if is_plain else None
+            make(prepare(Arguments(true, pred, weight, None, model_axis, nan_policy)), *options)
+            if is_plain
+            else None
         )
     return recipe

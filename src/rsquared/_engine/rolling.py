@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.blocks import Array, Block
-from .._inputs.faults import out_of_range, refuse_bad_values, refuse_bad_weights
+from .._inputs.faults import SPOILING, out_of_range, refuse_bad_values, refuse_bad_weights
 from .._inputs.job import MODEL, OUTPUT, ROW, Job, Layout
 from .._kernels import windows
+from .._kernels.background import interruptibly
 from .._kernels.compiling import Kernel
 from .._kernels.short_windows import LONGEST_WINDOW, ShortWindowPlan, ShortWindows
 from .._kernels.state import word_count
+from .._kernels.tasks import NEXT_UNIT, UNIT_COUNT
 from .._kernels.variant import Variant
 from .._kernels.windows import LANES, LONGEST_CHUNK, WindowPlan, Windows
 from . import feed, tasks
+from .gaps import omit_of, on_common_rows
 from .tiles import choose_cell_axis
 from .units import SHARED_FROM
 from .variants import Wishes, add_blocks
@@ -25,12 +28,12 @@ _WINDOWS_PER_SEGMENT = 16
 _SHORTEST_SEGMENT, _USUAL_SEGMENT = 16, 2**12
 _MERGE_COST = 10  # in rows of an edge
 _SHARED_FROM = SHARED_FROM // 16
+_SLOW_TO_TOUCH = 2**24  # One unit may be the first to write to every page of the results.
 
 
 class Options(NamedTuple):
     window: int | None
     min_rows: int
-    nan_policy: str
     force_finite: bool
 
 
@@ -51,8 +54,16 @@ class Recipe(NamedTuple):
         """R² shaped `(rows, models, outputs)`, and the flags of the kernel."""
         results = np.empty(self.shape)
         own, is_shared = results.transpose(self.to_kernel), results.size >= _SHARED_FROM
-        own[..., : self.first_row] = np.nan
-        flags = tasks.launch(self.kernel, self.words.copy(), (*arrays, own), is_shared)
+        words = self.words.copy()
+
+        def fill() -> int:
+            own[..., : self.first_row] = np.nan
+            return tasks.launch(self.kernel, words, (*arrays, own), is_shared)
+
+        try:
+            flags = fill() if results.size < _SLOW_TO_TOUCH else interruptibly(fill)
+        finally:
+            words[NEXT_UNIT] = words[UNIT_COUNT]  # After Ctrl-C, no further unit starts.
         return own.transpose(self.to_caller), flags
 
 
@@ -60,10 +71,10 @@ def rolling_r2(job: Job, options: Options) -> Array:
     """R² shaped `(rows, models, outputs)`, and laid out in memory as the predictions are."""
     if not job.shape[ROW]:
         return np.empty((0, *job.shape[:ROW]))
-    job = job.in_one_block()
+    job = on_common_rows(job).in_one_block()
     recipe, arrays = _prepared(job, options)
     results, flags = recipe.run(arrays)
-    raise_faults(flags, job, options.nan_policy)
+    raise_faults(flags, job)
     return results
 
 
@@ -82,7 +93,7 @@ def _prepared(job: Job, options: Options) -> tuple[Recipe, list[Any]]:
     outers, cells, rows = (job.shape[axis] for axis in order)
     blocks = feed.whole(job, order)
     encodings, arrays = feed.arguments(blocks, lane_axis=2)
-    variant = Variant(*encodings, full=False, omit=options.nan_policy == "omit")
+    variant = Variant(*encodings, full=False, omit=omit_of(job))
     window = None if _is_expanding(options.window, rows) else options.window
     min_rows = max(2, min(options.min_rows, rows + 1))
     # The first window that is scored holds all the rows before it, and so checks them.
@@ -154,10 +165,11 @@ def _starts(blocks: list[Block], plan: WindowPlan, shape: tuple[int, int], wishe
     return starts
 
 
-def raise_faults(flags: int, job: Job, nan_policy: str) -> None:
+def raise_faults(flags: int, job: Job) -> None:
     if flags & windows.BAD_WEIGHT:
         refuse_bad_weights(job)
-    if flags & windows.NOT_FINITE and nan_policy != "propagate":
-        refuse_bad_values(job, range(job.shape[MODEL]), nan_policy)
-    if flags & windows.UNDERFLOW or (flags & windows.NOT_FINITE and nan_policy != "propagate"):
+    is_strict = job.nan_policy not in SPOILING
+    if flags & windows.NOT_FINITE and job.nan_policy != "propagate":
+        refuse_bad_values(job, range(job.shape[MODEL] if is_strict else 1))
+    if flags & windows.UNDERFLOW or (flags & windows.NOT_FINITE and is_strict):
         raise out_of_range("in some window, y_true and y_pred have a spread")

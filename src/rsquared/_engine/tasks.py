@@ -9,7 +9,8 @@ from .._inputs.blocks import Array
 from .._kernels.addresses import address_kernel
 from .._kernels.compiling import Kernel
 from .._kernels.tasks import FLAGS, NEXT_UNIT, NO_MEMORY, UNIT_COUNT, VIEW_COUNT, Task, task_kernel
-from .pool import get_num_threads, team
+from .limits import get_num_threads
+from .pool import team
 
 _NO_VIEWS = (None,) * VIEW_COUNT
 

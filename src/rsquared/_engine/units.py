@@ -22,7 +22,8 @@ from .._kernels.variant import (
     TERMS_PER_LANE,
     Variant,
 )
-from .pool import get_num_threads, team
+from .limits import get_num_threads
+from .pool import team
 from .tasks import no_working_space
 
 # Below this many values, waking a helper costs more than it saves. For full states, half as many.

@@ -7,8 +7,9 @@ import numpy as np
 from .._inputs.blocks import Array, Block
 from .._inputs.job import MODEL, OUTPUT, ROW, Job
 from .._kernels.accumulate import accumulate_kernel
-from .._kernels.variant import ACROSS_MIN_CELLS, Variant
+from .._kernels.variant import ACROSS_MIN_CELLS, Omit, Variant
 from . import feed
+from .gaps import omit_of
 from .tiles import choose_cell_axis
 from .units import add_block
 
@@ -23,13 +24,13 @@ class Wishes(NamedTuple):
     """Five fields of a `Variant`. A block may be too narrow for the last three."""
 
     full: bool
-    omit: bool
+    omit: Omit
     across: bool
     shared: bool
     abreast: bool = False
 
 
-def wishes_for(job: Job, full: bool, omit: bool) -> tuple[int, Wishes]:
+def wishes_for(job: Job, full: bool) -> tuple[int, Wishes]:
     """The axis of the cells, and the variant that suits the layout."""
     (cell_axis, across), rows = choose_cell_axis(job), job.shape[ROW]
     pred, is_interleaved = job.operands[1], across or cell_axis == OUTPUT
@@ -40,7 +41,8 @@ def wishes_for(job: Job, full: bool, omit: bool) -> tuple[int, Wishes]:
         widest = MODEL if job.shape[MODEL] >= ACROSS_MIN_CELLS else OUTPUT
         if abreast := job.shape[widest] >= ACROSS_MIN_CELLS:
             cell_axis, across = widest, True
-    return cell_axis, Wishes(full, omit, across, cell_axis == MODEL and not omit, abreast)
+    omit = omit_of(job)
+    return cell_axis, Wishes(full, omit, across, cell_axis == MODEL and omit != "pair", abreast)
 
 
 def variant_for(blocks: list[Block], wishes: Wishes) -> tuple[Variant, list[Array | None]]:
@@ -54,8 +56,8 @@ def variant_for(blocks: list[Block], wishes: Wishes) -> tuple[Variant, list[Arra
         # Every model rereads the target, and would convert it again.
         blocks = [true._replace(values=true.values.astype(np.float64)), *blocks[1:]]
     encodings, arrays = feed.arguments(blocks, lane_axis=1 if across else 2)
-    options = wishes.full, wishes.omit, across, shared, across and wishes.abreast
-    return Variant(*encodings, *options), arrays
+    abreast = across and wishes.abreast
+    return Variant(*encodings, wishes.full, wishes.omit, across, shared, abreast), arrays
 
 
 def add_blocks(before: Array | None, after: Array, blocks: list[Block], wishes: Wishes) -> bool:

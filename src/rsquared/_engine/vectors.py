@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -11,18 +11,20 @@ from .._inputs.blocks import Array
 from .._inputs.job import ONE_COLUMN, ONE_NUMBER, Layout
 from .._kernels.accumulate import accumulate_kernel
 from .._kernels.compiling import Kernel
-from .._kernels.variant import Variant, encoding_of, is_readable
+from .._kernels.variant import Omit, Variant, encoding_of, is_readable
 from .tiles import TILE
 from .units import SHARED_FROM, add_block
 
 _NDARRAY = np.ndarray
 _REMEMBERED = 256
 # What `_kernel` has returned, by `full` and `omit`. A plain dict is the quicker to ask.
-_small_calls: list[list[dict[Any, Callable[..., int]]]] = [[{}, {}], [{}, {}]]
+_small_calls: list[dict[Omit, dict[Any, Callable[..., int]]]] = [
+    {omit: {} for omit in get_args(Omit)} for _ in range(2)
+]
 
 
 def add_vectors(
-    before: Array | None, after: Array, inputs: Any, full: bool, omit: bool
+    before: Array | None, after: Array, inputs: Any, full: bool, omit: Omit
 ) -> Layout | None:
     """Write to `after` a single state with the rows added, and return the layout of the result.
 
@@ -64,7 +66,7 @@ def add_vectors(
 
 
 @functools.lru_cache(maxsize=_REMEMBERED)
-def _kernel(full: bool, omit: bool, *storage: Any) -> tuple[Kernel, Variant] | None:
+def _kernel(full: bool, omit: Omit, *storage: Any) -> tuple[Kernel, Variant] | None:
     """The kernel for each input's dtype and strides, or None if one needs converting."""
     encodings: list[Any] = [None, None, None]
     for position, (dtype, strides) in enumerate(zip(storage[::2], storage[1::2], strict=True)):

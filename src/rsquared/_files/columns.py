@@ -1,12 +1,12 @@
 """Decide which column of a table plays which role."""
 
 import fnmatch
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .._api.display import listed
-from .._inputs.job import Job, prepare
+from .._inputs.job import Arguments, Job, prepare
 from .request import Request
 
 # The rows in which a column of text must show a number, to count as a model.
@@ -36,8 +36,9 @@ class Roles(NamedTuple):
 
     def job(self, shared: Sequence[Any], models: Any, rows: Sequence[int]) -> Job:
         """The job of the `numeric` columns, and of predictions with a column for each model."""
-        names = [f"column {self.target!r}", "the prediction", f"column {self.weight!r}"]
-        job = prepare(shared[0], models, shared[1] if len(shared) > 1 else None, 1, names)
+        names = f"column {self.target!r}", "the prediction", f"column {self.weight!r}"
+        weight = shared[1] if len(shared) > 1 else None
+        job = prepare(Arguments(shared[0], models, weight, model_axis=1, names=names))
         return job._replace(
             layout=job.layout._replace(model_names=self.names),
             row_numbers=rows,
@@ -59,16 +60,21 @@ def _one(wanted: str, names: Sequence[str]) -> str:
     return found[0]
 
 
-def _by_pattern(pattern: str, names: Sequence[str]) -> list[str]:
-    found = matching(pattern, names) or [
-        x for x in names if fnmatch.fnmatchcase(x.strip(), pattern)
-    ]
-    found = found or [
-        x for x in names if fnmatch.fnmatchcase(x.strip().casefold(), pattern.casefold())
-    ]
-    if not found:
-        raise ValueError(f"no column matches {pattern!r}; the other columns are {listed(names)}")
-    return found
+def _chosen(patterns: Sequence[str], names: Sequence[str]) -> set[str]:
+    """The columns that some names or patterns match. A name takes no search."""
+    alike, chosen = defaultdict(list), set[str]()
+    for name in names:
+        alike[name.strip().casefold()].append(name)
+    for each in patterns:
+        found = (
+            matching(each, alike.get(each.strip().casefold(), []))
+            or [x for x in names if fnmatch.fnmatchcase(x.strip(), each)]
+            or [x for x in names if fnmatch.fnmatchcase(x.strip().casefold(), each.casefold())]
+        )
+        if not found:
+            raise ValueError(f"no column matches {each!r}; the other columns are {listed(names)}")
+        chosen.update(found)
+    return chosen
 
 
 def assign_roles(
@@ -82,7 +88,7 @@ def assign_roles(
     others = [name for name in names if name not in (target, weight, group)]
     if request.predictions:
         left_out = {}
-        chosen = {name for each in request.predictions for name in _by_pattern(each, others)}
+        chosen = _chosen(request.predictions, others)
     else:
         # A column without a name is a row index, or comes from a separator at the end of a line.
         named = [name for name in others if name.strip() and not name.startswith("__index_level_")]

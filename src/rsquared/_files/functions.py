@@ -6,10 +6,9 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 
 from .._api.accumulator import Accumulator
 from .._api.comparison import Comparison
-from .._api.functions import NanPolicy
 from .._api.scores import Scores
 from .._api.significance import checked_confidence
-from .._inputs.faults import checked_nan_policy
+from .._inputs.faults import NanPolicy, checked_nan_policy
 from .._inputs.job import checked_integer
 from .leaderboard import Files
 from .request import Request
@@ -70,7 +69,7 @@ def compare_files(
     """`compare` for files. Without `group_by` to name the units, they are read twice."""
     confidence = checked_confidence(confidence)
     files = opened(paths, target, **options)
-    return files.comparison(files.tally(), confidence)
+    return files.comparison(files.tally(for_comparison=True), confidence)
 
 
 def opened(

@@ -11,11 +11,12 @@ from typing import Any, TypeVar
 
 from .._api.accumulator import Accumulator
 from .._api.comparison import Comparison
-from .._api.reduction import reduce_on
-from .._api.significance import Ranking, compare_groups
+from .._api.significance import Ranking, compare_groups, tally_on_same_rows
 from .._api.storage import Contents
 from .._api.tally import Tally, collapsed, stacked, tally_of
+from .._cluster.reduction import reduce_on
 from .._extras import require
+from .._inputs.job import Job
 from .request import Piece, Request, find_files, format_of, naming
 
 Result = TypeVar("Result")
@@ -71,8 +72,9 @@ class Files:
             self.left_out |= dict.fromkeys(left_out)
         return pieces
 
-    def tally(self) -> Tally:
-        read = functools.partial(_tallies, nan_policy=self._nan_policy)
+    def tally(self, *, for_comparison: bool = False) -> Tally:
+        of_job = tally_on_same_rows if for_comparison else tally_of
+        read = functools.partial(_tallies, nan_policy=self._nan_policy, of_job=of_job)
         join = functools.partial(_joined, nan_policy=self._nan_policy)
         found = self._reduce(read, join, "Scoring") if self._pieces else None
         tally = found and collapsed(found[1], self._nan_policy)
@@ -122,12 +124,16 @@ def _progress_bar(size: float, what: str, is_wanted: bool) -> Iterator[Advance]:
 _Stack = tuple[Path, tuple[Tally, ...]]
 
 
-def _tallies(piece: Piece, advance: Advance, nan_policy: str) -> _Stack:
+def _tallies(
+    piece: Piece, advance: Advance, nan_policy: str, of_job: Callable[[Job], Tally]
+) -> _Stack:
     tallies: tuple[Tally, ...] = ()
     with naming(piece.path):
         for job, groups, size in piece.batches():
             if job.shape[-1]:
-                tallies = stacked(tallies, tally_of(job, groups, nan_policy), nan_policy)
+                tallies = stacked(
+                    tallies, of_job(job._replace(groups=groups, nan_policy=nan_policy)), nan_policy
+                )
             advance(size)
     return piece.path, tallies
 
@@ -145,6 +151,6 @@ def _moments(piece: Piece, advance: Advance, ranking: Ranking, nan_policy: str) 
     with naming(piece.path):
         for job, _, size in piece.batches():
             if job.shape[-1]:
-                total = total + ranking.row_moments(job, nan_policy)
+                total = total + ranking.row_moments(job._replace(nan_policy=nan_policy))
             advance(size)
     return total

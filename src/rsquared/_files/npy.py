@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.blocks import Array
-from .._inputs.job import MODEL, OUTPUT, ROW, Job, prepare
+from .._inputs.job import MODEL, OUTPUT, ROW, Arguments, Job, prepare
 from .._inputs.slabs import Remapped
 from .request import Batch, Request, naming
 
@@ -41,8 +41,8 @@ class Rows(NamedTuple):
             each.stem: Remapped(functools.partial(_mapped, each), str(each)) for each in self.models
         }
         pred = pred or Remapped(functools.partial(_mapped, self.path), "the prediction")
-        names = [str(self.others[0]), "the prediction", str(self.others[1])]
-        job = prepare(true, pred, weight, self.model_axis, names)
+        names = str(self.others[0]), "the prediction", str(self.others[1])
+        job = prepare(Arguments(true, pred, weight, model_axis=self.model_axis, names=names))
         if groups is not None and groups.shape[:1] != (job.shape[ROW],):
             raise ValueError(
                 f"{self.others[2]} must hold {job.shape[ROW]} labels, not {groups.shape}"

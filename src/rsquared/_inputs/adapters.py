@@ -13,11 +13,13 @@ from .._kernels.variant import BFLOAT16, is_readable
 from . import lists
 from .arrow import from_arrow
 from .blocks import Array, Block, as_block, in_place, ragged
-from .labels import check_order, plainly_equal
+from .labels import check_dimensions, plainly_equal
 from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked, addresses_of
-from .traits import type_offers
+from .traits import offers, type_offers
 
 _POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32")
+# Those of Spark, DuckDB, Ibis and Polars' lazy frames, which run anew whenever they are read.
+_QUERY_METHODS = ("explain", "collect", "execute", "spark")
 
 
 def as_source(data: Any, name: str) -> Source:
@@ -76,6 +78,8 @@ def _adapter_for(kind: type) -> Callable[[Any, str], Source]:
         (issubclass(kind, list | tuple | range), _from_sequence),
         (issubclass(kind, str | bytes | Mapping | np.generic) or has("toarray"), _refuse),
         (has("map_partitions", "compute"), lambda frame, name: as_source(frame.compute(), name)),
+        (any(map(has, _QUERY_METHODS)), _refuse_query),
+        (has("magnitude", "units"), _from_quantity),
         (has("iloc", "columns"), _from_pandas_frame),
         (has("iloc", "array"), _from_pandas_series),
         (has("dims", "variable"), _from_xarray),
@@ -95,6 +99,38 @@ def _refuse(data: Any, name: str) -> Source:
     )
 
 
+def _refuse_query(data: Any, name: str) -> Source:
+    raise TypeError(
+        f"{name} is a lazy {type(data).__name__}, whose rows may come in another order each time "
+        "that it is read. Collect all the columns at once (with collect, toArrow or arrow), and "
+        "pass those of the result"
+    )
+
+
+def refuse_if_query(data: Any, name: str) -> None:
+    kind: type = type(data)
+    if _adapter_for(kind) is _refuse_query:
+        _refuse_query(data, name)
+
+
+def labels_along(data: Any, axis: int) -> Any:
+    """The labels of pandas or xarray along one axis, or None."""
+    if offers(data, "iloc", "axes"):
+        return data.axes[axis]
+    return data.indexes.get(data.dims[axis]) if offers(data, "dims", "variable") else None
+
+
+def _in_unit(source: Source, name: str, unit: Any) -> Source:
+    if unit is not None:
+        source.units = [(name, unit)]
+    return source
+
+
+def _from_quantity(quantity: Any, name: str) -> Source:
+    """Pint's."""
+    return _in_unit(as_source(quantity.magnitude, name), name, quantity.units)
+
+
 def _from_other(data: Any, name: str) -> Source:
     if hasattr(data, "shape") and hasattr(data, "__getitem__"):
         return _from_store(data, name)
@@ -104,9 +140,10 @@ def _from_other(data: Any, name: str) -> Source:
 
 
 def _from_ndarray(array: Array, name: str) -> Source:
+    unit = getattr(array, "unit", getattr(array, "units", None))  # astropy's, or unyt's
     if (block := in_place(array)) is not None:
-        return InMemory(block)
-    return Sliced(array.shape, lambda index: as_block(array[index], name))
+        return _in_unit(InMemory(block), name, unit)
+    return _in_unit(Sliced(array.shape, lambda index: as_block(array[index], name)), name, unit)
 
 
 def _from_array_like(data: Any, name: str) -> Source:
@@ -150,15 +187,17 @@ def _from_xarray(data: Any, name: str) -> Source:
     variable, corner = data.variable, (slice(0, 1),) * data.ndim
     if not isinstance(data.dtype, np.dtype):
         source = _from_pandas_array(variable.data, name)
+    elif offers(wrapped := getattr(variable, "_data", None), "magnitude", "units"):
+        source = _from_quantity(wrapped, name)
     # Two reads share memory only if the data is in memory. Asking for `.data` would load a file.
     elif data.chunks is None and np.shares_memory(variable[corner].values, variable[corner].values):
-        source = _from_ndarray(variable.values, name)
+        source = as_source(variable.data, name)
     else:
         chunks = data.chunks or data.encoding.get("chunks") or data.encoding.get("chunksizes")
         source = _from_store(
             variable, name, chunks if chunks and len(chunks) == data.ndim else None
         )
-    source.labels = {axis: data.indexes.get(dim) for axis, dim in enumerate(data.dims)}
+    source.labels = {axis: labels_along(data, axis) for axis in range(data.ndim)}
     source.axis_names = data.dims
     return source
 
@@ -177,6 +216,8 @@ def _from_pandas_array(array: Any, name: str) -> Source:
         return _from_array_like(array, name)
     if hasattr(dtype, "pyarrow_dtype"):
         return from_arrow(getattr(array, "array", array).__arrow_array__(), name)
+    if hasattr(array, "quantity"):
+        return _from_quantity(array.quantity, name)
 
     def fetch(index: Index) -> Block:
         part = array[index[0]]
@@ -190,7 +231,9 @@ def _from_pandas_array(array: Any, name: str) -> Source:
         # Filling with NaN would round 64-bit integers.
         return Block(part.to_numpy(dtype=plain, na_value=plain.type(0)), np.asarray(part.isna()))
 
-    return Sliced((len(array),), fetch)
+    source = Sliced((len(array),), fetch)
+    source.categoricals = [name] * hasattr(dtype, "categories")
+    return source
 
 
 def _from_pandas_frame(frame: Any, name: str) -> Source:
@@ -240,7 +283,7 @@ def stack(items: Iterable[Any], keys: Any, name: str, axis: int) -> Source:
         if type(item) is np.ndarray and is_readable(item.dtype):
             continue
         parts[position] = source = as_source(item, part_name(position))
-        if source.labels or source.axis_names:
+        if source.labels or source.axis_names or source.units or source.categoricals:
             labelled.append((part_name(position), source))
         if isinstance(source, InMemory) and source.plain is not None:
             parts[position] = source.plain
@@ -265,10 +308,12 @@ def stack(items: Iterable[Any], keys: Any, name: str, axis: int) -> Source:
             if found[0][1] is not None:
                 by_axis.setdefault(own_axis + (own_axis >= axis), []).extend(found)
     stacked.part_labels = by_axis
+    stacked.units = [each for _, source in labelled for each in source.units]
+    stacked.categoricals = [each for _, source in labelled for each in source.categoricals]
     stacked.labels = {number: found[0][1] for number, found in by_axis.items()}
 
     dimensions = [(each, source.axis_names) for each, source in labelled if source.axis_names]
-    check_order("dimensions", dimensions)
+    check_dimensions(dimensions)
     if dimensions:
         names = dimensions[0][1][: len(stacked.shape) - 1]
         stacked.axis_names = (*names[:axis], None, *names[axis:])

@@ -2,23 +2,29 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn, get_args
 
 import numpy as np
 
 from .._kernels.state import SMALLEST_TRUSTED, WORD
 from .blocks import Array, as_float64
-from .job import OUTPUT, ROW, Job, Layout, Operand
+from .job import MODEL, OUTPUT, ROW, Job, Layout, Operand
 from .sources import Index, Source, blocks_of, everything
 
-NAN_POLICIES = ("raise", "omit", "propagate")
+NanPolicy = Literal["raise", "omit", "omit_target", "common", "propagate"]
+NAN_POLICIES: tuple[str, ...] = get_args(NanPolicy)
+# Under these, a prediction that is not finite makes its model NaN, and is no error.
+SPOILING = ("propagate", "omit_target")
 
 _SCAN_VALUES = 2**17
 
 
-def checked_nan_policy(nan_policy: Any) -> str:
-    if not isinstance(nan_policy, str) or nan_policy not in NAN_POLICIES:
-        raise ValueError(f"nan_policy must be 'raise', 'omit' or 'propagate', not {nan_policy!r}")
+def checked_nan_policy(nan_policy: Any, known: tuple[str, ...] = NAN_POLICIES) -> str:
+    if not isinstance(nan_policy, str) or nan_policy not in known:
+        raise ValueError(
+            f"nan_policy must be {', '.join(map(repr, known[:-1]))} or {known[-1]!r}, "
+            f"not {nan_policy!r}"
+        )
     return nan_policy
 
 
@@ -38,14 +44,16 @@ def resolve_non_finite(states: Array, layout: Layout, nan_policy: str, job: Job 
         refuse_bad_weights(job)
 
     spoiled = ~np.isfinite(states).all(axis=0)
-    if nan_policy != "propagate":
+    if nan_policy not in SPOILING:
         if not spoiled.any():
             return
         model = int(np.nonzero(spoiled)[-2].min())
         if job is not None:
-            refuse_bad_values(job, [model], nan_policy)
+            refuse_bad_values(job, [model])
         both = " and ".join(x.name for x in job.operands[:2]) if job else "y_true and y_pred"
         raise out_of_range(f"{both}{_of_model(layout, model)} have a spread")
+    if job and nan_policy == "omit_target" and not np.isfinite(states[WORD["true_mean"]]).all():
+        refuse_bad_values(job, [0])
     if (np.isfinite(states[WORD["true_mean"]]) & ~np.isfinite(states[WORD["true_squares"]])).any():
         raise out_of_range("y_true has a spread")
     states[WORD["true_mean"] :, spoiled] = np.nan
@@ -60,14 +68,15 @@ def missing_label(job: Job, rows_without_label: Iterable[Array]) -> ValueError:
             rows = rows[weights.reshape(len(weights), -1)[rows - rows[0]].any(axis=1)]
         if len(rows):
             break
-    return _missing("groups", job.row_name(rows[0]), job)
+    return _missing("groups", job.row_name(rows[0]), job, "'omit_target' to drop such rows")
 
 
-def _missing(name: str, place: str, job: Job) -> ValueError:
-    advice = "Pass nan_policy='omit' to drop such rows"
+def _missing(name: str, place: str, job: Job, advice: str) -> ValueError:
     if job.may_propagate:
         advice += ", or 'propagate' to get NaN for the results that they touch"
-    return ValueError(f"{name} is missing (NaN, null or masked) at {place}. {advice}")
+    return ValueError(
+        f"{name} is missing (NaN, null or masked) at {place}. Pass nan_policy={advice}"
+    )
 
 
 def refuse_bad_weights(job: Job | None) -> NoReturn:
@@ -80,12 +89,14 @@ def refuse_bad_weights(job: Job | None) -> NoReturn:
     raise ValueError("the sum of sample_weight is outside the range of float64; scale it down")
 
 
-def refuse_bad_values(job: Job, models: Iterable[int], nan_policy: str) -> None:
-    """Name the first missing or infinite value of these models, if they have one."""
+def refuse_bad_values(job: Job, models: Iterable[int]) -> None:
+    """Name the first value of these models that the job's policy refuses, if there is one."""
 
     def is_bad(true: Array, pred: Array, weight: Array | float = 1.0) -> Array:
         bad: Array = ~(np.isfinite(true) & np.isfinite(pred)) & (weight != 0)
-        return bad & ~(np.isnan(true) | np.isnan(pred)) if nan_policy == "omit" else bad
+        if job.nan_policy == "omit_target":
+            return bad & np.isinf(true)
+        return bad if job.nan_policy == "raise" else bad & ~(np.isnan(true) | np.isnan(pred))
 
     for model in models:
         if found := _first(job, job.operands, model, is_bad):
@@ -93,14 +104,17 @@ def refuse_bad_values(job: Job, models: Iterable[int], nan_policy: str) -> None:
     else:
         return
     row, output, (true, pred, *_) = found
-    name, value = job.operands[0].name, true
+    name, value, advice = job.operands[0].name, true, "'omit_target' to drop such rows"
     if math.isfinite(true):
         name, value = job.operands[1].name + _of_model(job.layout, model), pred
+        advice = "'omit' to drop such rows"
+        if job.shape[MODEL] > 1 and job.may_propagate:
+            advice = "'common' to drop such rows for all models, 'omit' for that model alone"
     place = job.row_name(row)
     if job.shape[OUTPUT] > 1:
         place += f", output {_label(job.layout.output_names, output)}"
     if math.isnan(value):
-        raise _missing(name, place, job)
+        raise _missing(name, place, job, advice)
     advice = "Infinity does not count as missing"
     if job.may_propagate:
         advice += "; pass nan_policy='propagate' to get NaN for the results that it touches"

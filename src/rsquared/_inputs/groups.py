@@ -51,6 +51,14 @@ def union(a: Groups, b: Groups) -> tuple[Groups, list[Array]]:
     ]
 
 
+def in_type_of(held: Array, new: Array) -> Array | None:
+    """The new labels in the type of those held, or None if joining them would change that."""
+    if held.dtype == new.dtype:
+        return new
+    joined = _joined([held[[0, -1]], new])  # The ends are the first to lose digits or overflow.
+    return joined[2:] if joined.dtype == held.dtype else None
+
+
 def _distinct(parts: list[Array]) -> tuple[Array, list[Array]]:
     joined = _joined([part for part in parts if len(part)] or [np.empty(0, np.int64)])
     try:
@@ -151,7 +159,7 @@ def _of_floats(labels: Array) -> Array:
 
 
 def _of_objects(items: list[Any]) -> tuple[Array, Array]:
-    items = [_plain(item) for item in items]
+    items = [plain_label(item) for item in items]
     is_missing = np.array([item is None for item in items], bool)
     by_type: dict[Any, list[int]] = {}
     present = [item for item in items if item is not None]
@@ -172,7 +180,7 @@ def _typed(items: list[Any]) -> Array:
     return np.array(items) if is_small or isinstance(first, np.generic) else objects(items)
 
 
-def _plain(item: Any) -> Any:
+def plain_label(item: Any) -> Any:
     """A label in the form that equal labels of other types share, or None if it is missing."""
     if type(item).__name__ in (*MISSING_TYPES, "NaTType"):
         return None
@@ -191,7 +199,7 @@ def _plain(item: Any) -> Any:
             raise ValueError(f"groups holds a duration outside the supported range: {item}")
         return np.timedelta64(item)
     if isinstance(item, tuple):
-        return None if any(_plain(each) is None for each in item) else item
+        return None if any(plain_label(each) is None for each in item) else item
     if isinstance(item, bytes):
         return item.decode(errors="surrogateescape")
     if isinstance(item, complex):

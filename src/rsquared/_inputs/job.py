@@ -4,10 +4,18 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .adapters import as_source, by_name
+from .adapters import as_source, by_name, labels_along
 from .groups import Groups
-from .labels import as_tuple, check_order
+from .labels import (
+    as_tuple,
+    check_columns,
+    check_dimensions,
+    check_labels,
+    check_units,
+    is_default_dimension,
+)
 from .sources import Part, Sliced, Source, as_one_block
+from .traits import offers
 
 MODEL, OUTPUT, ROW = range(3)
 
@@ -24,6 +32,18 @@ class Layout(NamedTuple):
 
 
 ONE_NUMBER, ONE_COLUMN = Layout(), Layout(has_outputs=True)
+
+
+class Arguments(NamedTuple):
+    """What a user passed."""
+
+    true: Any
+    pred: Any
+    weight: Any = None
+    groups: Any = None
+    model_axis: int | None = None
+    nan_policy: str = "raise"
+    names: tuple[str, str, str] = ("y_true", "y_pred", "sample_weight")  # for messages
 
 
 class Operand(NamedTuple):
@@ -47,6 +67,8 @@ class Job(NamedTuple):
     operands: tuple[Operand, ...]  # the target, the predictions and any weights
     shape: tuple[int, int, int]  # models, outputs, rows
     layout: Layout
+    groups: Any  # a label for each row, or None
+    nan_policy: str
     row_numbers: Sequence[int] | None = None  # for messages, if the rows are part of more
     may_propagate: bool = True  # for messages, which advise it
 
@@ -63,7 +85,6 @@ class Job(NamedTuple):
 
     def part(self, axis: int, span: slice) -> "Job":
         """The job of some of the rows, or of some of the models under their own names."""
-
         if span.stop - span.start == self.shape[axis]:
             return self
 
@@ -79,12 +100,12 @@ class Job(NamedTuple):
             )
         rows = range(shape[ROW]) if self.row_numbers is None else self.row_numbers
         shape[axis] = span.stop - span.start
-        return Job(
-            tuple(map(cut, self.operands)),
-            (shape[0], shape[1], shape[2]),
-            layout,
-            rows[span] if axis == ROW else rows,
-            self.may_propagate,
+        return self._replace(
+            operands=tuple(map(cut, self.operands)),
+            shape=(shape[0], shape[1], shape[2]),
+            layout=layout,
+            groups=self.groups[span] if axis == ROW and self.groups is not None else self.groups,
+            row_numbers=rows[span] if axis == ROW else rows,
         )
 
 
@@ -98,14 +119,9 @@ def checked_integer(value: Any, name: str, least: int | None = None) -> int | No
     return operator.index(value)
 
 
-def prepare(
-    y_true: Any,
-    y_pred: Any,
-    sample_weight: Any,
-    model_axis: int | None,
-    names: Sequence[str] = ("y_true", "y_pred", "sample_weight"),
-) -> Job:
-    """`names` are what messages about values call the three arguments."""
+def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
+    """The labels of a part of the rows may be left to a caller that sees all parts."""
+    y_true, y_pred, sample_weight, groups, model_axis, nan_policy, names = arguments
     true = as_source(y_true, names[0])
     if len(true.shape) not in (1, 2) or true.shape[1:] == (0,):
         raise ValueError(f"y_true must be shaped (n,) or (n, outputs), not {true.shape}")
@@ -137,13 +153,18 @@ def prepare(
 
     has_outputs = len(true.shape) == 2 and OUTPUT in axes
     layout = Layout(MODEL in axes, has_outputs)
+    check_units([*true.units, *pred.units])
     if any(each.source.labels for each in operands):
-        _check_labels(operands)
+        _check_axes(operands, groups)
+        if check_rows:
+            _check_rows(operands, groups)
         layout = layout._replace(
             model_names=as_tuple(operands[1].labels(MODEL)),
             output_names=as_tuple(operands[0].labels(OUTPUT)) if has_outputs else None,
         )
-    return Job(tuple(map(_reread_cheaply, operands)), (models, outputs, rows), layout)
+    return Job(
+        tuple(map(_reread_cheaply, operands)), (models, outputs, rows), layout, groups, nan_policy
+    )
 
 
 def _prediction_axes(
@@ -180,21 +201,29 @@ def _explain_shapes(
     return message
 
 
-def _check_labels(operands: list[Operand]) -> None:
+def _check_axes(operands: list[Operand], groups: Any) -> None:
     def dimensions(operand: Operand) -> list[Any] | None:
         if (names := operand.source.axis_names) is None:
             return None
         return [name for name, axis in zip(names, operand.axes, strict=True) if axis != MODEL]
 
-    check_order("dimensions", [(each.name, dimensions(each)) for each in operands])
-    true, pred = operands[:2]
-    if MODEL in pred.axes and true.source.axis_names and pred.source.axis_names:
-        name = pred.source.axis_names[pred.axes.index(MODEL)]
-        # xarray's default names say nothing about what an axis means.
-        if name in true.source.axis_names and name is not None and not str(name).startswith("dim_"):
+    of_groups = groups.dims if offers(groups, "dims", "variable") else None
+    check_dimensions([*((each.name, dimensions(each)) for each in operands), ("groups", of_groups)])
+    true, pred = (each.source for each in operands[:2])
+    if MODEL in operands[1].axes and true.axis_names and pred.axis_names:
+        name = pred.axis_names[operands[1].axes.index(MODEL)]
+        if name in true.axis_names and not is_default_dimension(name):
             raise ValueError(f"model_axis points at dimension {name!r}, which y_true has too")
-    for axis, what in ((ROW, "index labels"), (OUTPUT, "columns"), (MODEL, "model names")):
-        check_order(what, (pair for each in operands for pair in each.all_labels(axis)))
+    columns = (pair for each in operands for pair in each.all_labels(OUTPUT))
+    check_columns(columns, have_dimensions=bool(true.axis_names and pred.axis_names))
+    check_labels("model names", operands[1].all_labels(MODEL))
+
+
+def _check_rows(operands: list[Operand], groups: Any) -> None:
+    labelled = [pair for each in operands for pair in each.all_labels(ROW)]
+    if getattr(groups, "shape", None) == operands[0].source.shape[:1]:
+        labelled.append(("groups", labels_along(groups, 0)))
+    check_labels("index labels", labelled)
 
 
 def _reread_cheaply(operand: Operand) -> Operand:

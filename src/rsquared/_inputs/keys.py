@@ -11,11 +11,11 @@ import numpy as np
 
 from .._kernels.hashing import Keys
 from . import arrow
+from .adapters import refuse_if_query
 from .arrow_abi import items_at, memory, receive_all
 from .blocks import Array
 from .groups import objects
 from .job import ROW, Job
-from .labels import check_order
 from .traits import offers
 
 _Form = tuple[Literal["fixed", "offsets", "views"], int]
@@ -56,27 +56,23 @@ class Column(NamedTuple):
     dictionary: "Column | None" = None  # if set, keys are rows of this column
 
 
-def as_columns(groups: Any, job: Job) -> list[Column]:
+def as_columns(job: Job) -> list[Column]:
     """The labels of a job's rows, as one or more columns end to end."""
-    groups = groups.compute() if offers(groups, "map_partitions") else groups
-    index = groups.index if offers(groups, "iloc") else None
-    if offers(groups, "dims") and len(groups.dims) == 1:
-        index = groups.indexes.get(groups.dims[0])
-    columns = _columns(groups)
+    columns = _columns(job.groups)
     if (rows := sum(chunk.rows for each in columns for chunk in each.chunks)) != job.shape[ROW]:
         raise ValueError(
             f"groups must have a label for each of the {job.shape[ROW]} rows, not {rows}"
         )
-    if index is not None:
-        others = (pair for each in job.operands for pair in each.all_labels(ROW))
-        check_order("index labels", [*others, ("groups", index)])
     return columns
 
 
 def _columns(groups: Any) -> list[Column]:
     if type(groups) is np.ndarray and groups.ndim == 1 and groups.dtype.kind in "iu":
         return [_of_array(groups)]
-    if isinstance(groups, str | bytes | Mapping | set) or not hasattr(groups, "__len__"):
+    refuse_if_query(groups, "groups")
+    groups = groups.data if offers(groups, "dims", "variable") else groups  # xarray's
+    is_sized = hasattr(groups, "__len__") or hasattr(groups, "shape")
+    if isinstance(groups, str | bytes | Mapping | set) or not is_sized:
         raise TypeError(f"groups must be an array with a label for each row, not {groups!r:.60}")
     shape = tuple(getattr(groups, "shape", (0,)))
     if shape[1:] == (1,) and isinstance(groups, np.ndarray):
@@ -93,7 +89,7 @@ def _columns(groups: Any) -> list[Column]:
     if not hasattr(groups, "shape"):
         return [_of_objects(groups)]
     array = np.asanyarray(groups)
-    mask = np.ma.getmaskarray(array) if hasattr(array, "mask") else None
+    mask = np.ma.getmaskarray(array) if isinstance(array, np.ma.MaskedArray) else None
     if array.dtype.kind in "OT":
         return [_of_objects(array.tolist())]
     if array.dtype.kind not in "biufMmUS":

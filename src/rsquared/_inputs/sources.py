@@ -1,6 +1,7 @@
 """Sources: arrays of any origin, which hand out one block at a time."""
 
 import bisect
+import copy
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -10,7 +11,7 @@ import numpy as np
 
 from .._kernels.addresses import address_kernel
 from .._kernels.variant import DOUBLE_DOUBLE, encoding_of
-from .blocks import Array, Block, as_float64, as_pairs
+from .blocks import Array, Block, as_float64, as_pairs, gathered
 
 Index: TypeAlias = tuple[slice, ...]  # one slice for each axis, with its start and stop given
 
@@ -25,6 +26,8 @@ class Source:
     # Of a stack: by axis, the name and labels of every part that has any.
     part_labels: Mapping[int, list[tuple[str, Any]]] = MappingProxyType({})
     axis_names: tuple[Any, ...] | None = None
+    units: Sequence[tuple[str, Any]] = ()  # the name and unit of itself or of each part with one
+    categoricals: Sequence[str] = ()  # the names of itself or of those parts that are categorical
     # Set if reading copies: the shape of what the store decodes at once, to be read whole.
     chunks: tuple[int, ...] | None = None
     piecewise = False  # neighbouring columns cannot be read as one block
@@ -87,7 +90,9 @@ class Sliced(Source):
             whole, source = kept[0]
             return source.read(tuple(map(within, index, (part.start for part in whole))))
 
-        return Sliced(self.shape, fetch, chunks=self.chunks)
+        twin = copy.copy(self)
+        twin._fetch = fetch
+        return twin
 
 
 class Shifted(Source):
@@ -116,15 +121,14 @@ class Shifted(Source):
 
 
 class Joined(Shifted):
-    """Sources end to end along the first axis: Arrow's chunks."""
+    """Sources end to end, such as Arrow's chunks."""
 
-    _axis = 0
-
-    def __init__(self, parts: Sequence[Source]) -> None:
-        self._parts = [part for part in parts if part.shape[0]]
-        self._edges = [0, *itertools.accumulate(part.shape[0] for part in self._parts)]
+    def __init__(self, parts: Sequence[Source], axis: int = 0) -> None:
+        self._parts, self._axis = [part for part in parts if part.shape[axis]], axis
+        self._edges = [0, *itertools.accumulate(part.shape[axis] for part in self._parts)]
         like = parts[0] if parts else InMemory(Block(np.empty(0)))
-        self.shape, self.strides = (self._edges[-1], *like.shape[1:]), like.strides
+        self.shape = (*like.shape[:axis], self._edges[-1], *like.shape[axis + 1 :])
+        self.strides = like.strides
         self.chunks = next((part.chunks for part in parts if part.chunks), None)
         self.piecewise = any(part.piecewise for part in parts)
 
@@ -220,6 +224,24 @@ class Part(Shifted):
 
     def _source_at(self, position: int) -> tuple[Source, int]:
         return self._source, -self._start
+
+
+class Masked(Source):
+    """A source in which more values are missing."""
+
+    def __init__(self, source: Source, mask: Array) -> None:
+        self._source, self._mask = source, mask
+        self.shape, self.strides, self.piecewise = source.shape, source.strides, source.piecewise
+        # Columns that lie apart are copied, since a block cannot have both offsets and a mask.
+        may_copy = len(self.shape) > 1 and type(source) is not InMemory
+        self.chunks = source.chunks or ((1, 1) if may_copy else None)
+
+    def split(self, index: Index) -> list[Index] | None:
+        return self._source.split(index)
+
+    def read(self, index: Index) -> Block:
+        values, own, _ = gathered(self._source.read(index))
+        return Block(values, self._mask[index] if own is None else self._mask[index] | own)
 
 
 def everything(shape: tuple[int, ...]) -> Index:

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import inspect
 import os
-import pickle
 import threading
 from collections.abc import Callable, Collection, Hashable
 from importlib import resources
@@ -13,9 +12,12 @@ from typing import Any, NamedTuple
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 
+from . import seals
 from .arguments import VIEW, StaticType
+from .background import interruptibly
 
 OPTIONS = {
     "nopython": True,
@@ -76,13 +78,17 @@ def compile_kernel(
 
 def compile_function(function: Callable[..., Any], signature: tuple[Any, ...]) -> Kernel:
     """Compile a function for these Numba types, or load it from disk."""
+    call = functools.partial(_locked_compile, renamed(function, signature), signature)
+    # LLVM's callbacks would swallow Ctrl-C. Inside a user's compile, no other thread may compile.
+    return call() if global_compiler_lock.is_locked() else interruptibly(call)
+
+
+def _locked_compile(function: FunctionType, signature: tuple[Any, ...]) -> Kernel:
     with _lock:
-        variant = renamed(function, signature)
         try:
-            compiled = _compile(variant, signature, cache=True)
-        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
-            # No folder is writable, the disk is full or a cache file is damaged.
-            compiled = _compile(variant, signature, cache=False)
+            compiled = _compile(function, signature, cache=True)
+        except (RuntimeError, OSError):  # No folder is writable, or the disk is full.
+            compiled = _compile(function, signature, cache=False)
         address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
         return Kernel(compiled.entry_point, address)
 
@@ -120,6 +126,9 @@ def _compile(function: FunctionType, signature: tuple[Any, ...], *, cache: bool)
     dispatcher = CPUDispatcher(function, targetoptions=dict(OPTIONS))
     if cache:
         dispatcher._cache = _Cache(function)
+        seals.discard_unsealed(dispatcher.stats.cache_path, function.__qualname__)
     dispatcher.compile(signature)
+    if cache and not dispatcher.stats.cache_hits:
+        seals.seal(dispatcher.stats.cache_path, function.__qualname__)
     _dispatchers.append(dispatcher)
     return dispatcher.overloads[signature]

@@ -70,7 +70,8 @@ def _either_bits(a: Value, b: Value) -> Value:
 
 def counted(variant: Variant, rows: Rows) -> Value | None:
     """The lanes whose row counts, or None if all do."""
-    present = rows.true.high.neither_nan(rows.pred.high) if variant.omit else None
+    other = rows.pred if variant.omit == "pair" else rows.true
+    present = rows.true.high.neither_nan(other.high) if variant.omit else None
     has_weight = None if rows.weight is None else rows.weight.differs(0)
     return _both(_both(present, has_weight), rows.in_range)
 

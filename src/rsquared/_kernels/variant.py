@@ -5,7 +5,7 @@ the other over outputs; each pair of them has its own state.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -54,12 +54,16 @@ class Encoding(NamedTuple):
         return self.size >= 8 and self.kind != "f"
 
 
+# The rows to drop: none, those without a target, or those without a target or a prediction.
+Omit = Literal["", "target", "pair"]
+
+
 class Variant(NamedTuple):
     true: Encoding
     pred: Encoding
     weight: Encoding | None
     full: bool  # every moment, or just those of R²
-    omit: bool = False  # drop pairs with a missing value
+    omit: Omit = ""
     across: bool = False  # lanes are neighbouring cells of one row, or else rows of one cell
     shared: bool = False  # all cells have the same target and weights, which are summed once
     abreast: bool = False  # across, with so few rows that the sums stay in registers
@@ -67,7 +71,7 @@ class Variant(NamedTuple):
 
     @property
     def drops_rows(self) -> bool:
-        return self.omit or self.weight is not None
+        return bool(self.omit) or self.weight is not None
 
     def may_underflow(self, side: Encoding) -> bool:
         """Products of narrower floats and of integers stay far inside float64's range."""

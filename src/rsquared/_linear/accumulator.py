@@ -1,7 +1,7 @@
 """`LinearAccumulator`: all linear models of one target, from one pass."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast, get_args
 
 import numpy as np
 
@@ -9,12 +9,15 @@ from .._api import storage
 from .._api.mergeable import Mergeable
 from .._api.options import checked_flag
 from .._api.scores import Scores
+from .._inputs.faults import checked_nan_policy
 from .design import Design
 from .factors import triangle
-from .fit import LinearFit, fit
+from .fit import LinearFit, coefficients_of, fit
 from .given import scores_of
 from .moments import Moments, merged, moments_of
 from .subsets import SubsetScores
+
+_Policy = Literal["raise", "omit", "omit_target", "common"]
 
 
 class LinearAccumulator(Mergeable):
@@ -25,19 +28,14 @@ class LinearAccumulator(Mergeable):
 
     Args:
         fit_intercept: Whether `fit` and `score_subsets` include an intercept.
-        nan_policy: "raise", or "omit" to drop each row that has a missing value.
+        nan_policy: "raise"; "omit" or "common" to drop each row that has a missing value; or
+            "omit_target" to drop those without a target, and refuse a missing feature.
     """
 
-    def __init__(
-        self, fit_intercept: bool = True, nan_policy: Literal["raise", "omit"] = "raise"
-    ) -> None:
+    def __init__(self, fit_intercept: bool = True, nan_policy: _Policy = "raise") -> None:
         super().__init__()
-        if nan_policy not in ("raise", "omit"):
-            raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}")
-        self._fit_intercept, self._nan_policy = (
-            checked_flag(fit_intercept, "fit_intercept"),
-            nan_policy,
-        )
+        self._fit_intercept = checked_flag(fit_intercept, "fit_intercept")
+        self._nan_policy = checked_nan_policy(nan_policy, get_args(_Policy))
         self._moments: Moments | None = None
 
     @property
@@ -46,7 +44,7 @@ class LinearAccumulator(Mergeable):
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> None:  # noqa: N803
         """Add rows. `X` is shaped `(n, features)`, or maps names to columns; `y` is `(n,)`."""
-        self._absorb(moments_of(X, y, sample_weight, omit=self._nan_policy == "omit"))
+        self._absorb(moments_of(X, y, sample_weight, self._nan_policy))
 
     def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which is left as it is, and return this accumulator."""
@@ -68,9 +66,12 @@ class LinearAccumulator(Mergeable):
 
         Args:
             coef: Shaped `(features,)` or `(models, features)`, or a mapping from models' names.
+                Or else a `LinearFit`, or a list or mapping of them, whose features are matched
+                by name and which bring their own intercepts.
             intercept: One number, or one for each model.
         """
-        return scores_of(self._held(), coef, intercept)
+        moments = self._held()
+        return scores_of(moments, *coefficients_of(coef, intercept, moments))
 
     def fit(self, columns: Iterable[Any] | None = None) -> LinearFit:
         """Least squares on all features, or on those given by name, by position or by a mask.
@@ -101,7 +102,7 @@ class LinearAccumulator(Mergeable):
         _, nan_policy, tally, linear = contents
         if linear is None:
             raise ValueError("these bytes hold an Accumulator, not a LinearAccumulator")
-        accumulator = cls(linear.fit_intercept, "omit" if nan_policy == "omit" else "raise")
+        accumulator = cls(linear.fit_intercept, cast(_Policy, nan_policy))
         accumulator._moments = tally and Moments(tally, linear.factor)
         return accumulator
 

@@ -11,7 +11,7 @@ from .._api.metrics import Metrics
 from .._engine import tasks
 from .._inputs.adapters import as_source
 from .._inputs.blocks import Array
-from .._inputs.labels import check_order
+from .._inputs.labels import check_labels
 from .._kernels.state import WORD, word_count
 from .._kernels.subsets import SubsetPlan, Subsets
 from .factors import lengths, triangle
@@ -80,7 +80,7 @@ class Design:
             raise ValueError(f"a mask of features must be bools shaped {wanted}, not {array.shape}")
         if corner is given:
             labels = as_source(given, "the mask").labels.get(axes - 1)
-            check_order("labels", [("the features", self.moments.names), ("the mask", labels)])
+            check_labels("labels", [("the features", self.moments.names), ("the mask", labels)])
         return array
 
     def selection(self, subsets: Any) -> Selection:

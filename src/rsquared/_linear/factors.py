@@ -4,6 +4,7 @@ On x86 those have three more digits, so small problems and long streams of small
 almost the exact least-squares solution of their values.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ import numpy as np
 from .._engine import tasks
 from .._engine.units import SHARED_FROM
 from .._inputs.blocks import Array
+from .._kernels.background import interruptibly
 from .._kernels.centring import STRIP_ROWS, Centre, CentrePlan
 from .._kernels.lapack import FactorBlocks, FactorPlan, dgeqrt_address
 from .._kernels.variant import Variant
 
-_SMALL_WORK = 2**15
+_SMALL_WORK, _LONG_WORK = 2**15, 2**30
 _BLOCK_VALUES, _MOST_BLOCK_ROWS, _PANEL_COLUMNS = 2**15, 1024, 8
 
 
@@ -62,7 +64,8 @@ def _by_lapack(variant: Variant | None, given: Array, count: int, width: int, *v
     panel = min(_PANEL_COLUMNS if blocks > 1 else 4 * _PANEL_COLUMNS, count // blocks, width)
     triangles = np.zeros((blocks * width, width), order="F")
     plan = FactorPlan(dgeqrt_address(), given, count, width, blocks, panel, triangles)
-    tasks.run(FactorBlocks(variant), blocks, plan, *views)
+    run = functools.partial(tasks.run, FactorBlocks(variant), blocks, plan, *views)
+    run() if count * width**2 < _LONG_WORK * blocks else interruptibly(run)
     return triangles if blocks == 1 else triangle(triangles, overwrite=True)
 
 

@@ -1,5 +1,6 @@
 """`LinearFit`: one least-squares fit, with its tests."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from .._kernels.state import Wide
 from .design import Design, Selection
 from .factors import lengths, solved, triangle
 from .given import exact_dot
+from .moments import Moments
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +44,7 @@ class LinearFit:
     residual_std: float
     f_test: FTest
     anova: dict[str, list[Any]]
+    _unnamed_features: int | None = None  # how many there were to choose from, if they had no names
 
     def _tables(self) -> list[display.Table]:
         terms: dict[str, list[Any]] = {
@@ -126,7 +129,51 @@ def fit(design: Design, columns: Array) -> LinearFit:
                 "f": [f_test.statistic, None, None],
                 "pvalue": [f_test.pvalue, None, None],
             },
+            _unnamed_features=None if design.moments.names else len(design.names),
         )
+
+
+def coefficients_of(given: Any, intercept: Any, moments: Moments) -> tuple[Any, Any]:
+    """One fit or several as coefficients for all features, and intercepts. Others pass through."""
+    is_mapping = isinstance(given, Mapping)
+    fits = (
+        list(given.values())
+        if is_mapping
+        else given
+        if isinstance(given, list | tuple)
+        else [given]
+    )
+    if not any(isinstance(each, LinearFit) for each in fits):
+        return given, intercept
+    if not all(isinstance(each, LinearFit) for each in fits):
+        raise TypeError("coef must hold fits alone, or else numbers alone")
+    if np.any(intercept):
+        raise ValueError("a fit has its own intercept, so leave intercept= out")
+    places = {name: at for at, name in enumerate(moments.names or ())}
+    coef = np.zeros((len(fits), moments.features))
+    for row, each in zip(coef, fits, strict=True):
+        row[_columns_of(each, moments, places)] = each.coef
+    if isinstance(given, LinearFit):
+        return coef[0], given.intercept
+    return dict(zip(given, coef, strict=True)) if is_mapping else coef, [x.intercept for x in fits]
+
+
+def _columns_of(fit: LinearFit, moments: Moments, places: dict[Any, int]) -> list[int]:
+    if fit._unnamed_features not in (None, moments.features):
+        raise ValueError(
+            f"the fit is from {fit._unnamed_features} features without names, and cannot be "
+            f"matched with these {moments.features}"
+        )
+    if fit._unnamed_features:
+        return fit.features
+    if len(places) < moments.features or len(set(fit.features)) < len(fit.features):
+        raise ValueError(
+            "the fit's features can be matched only with distinct names. To match by position, "
+            "pass its coef and its intercept"
+        )
+    if absent := [name for name in fit.features if name not in places]:
+        raise ValueError(f"the fit has features that these rows lack: {display.listed(absent)}")
+    return [places[name] for name in fit.features]
 
 
 def _number(value: Any) -> float:

@@ -11,7 +11,7 @@ from .._inputs.adapters import as_source, by_name
 from .._inputs.blocks import Array
 from .._inputs.faults import load, out_of_range
 from .._inputs.job import Layout
-from .._inputs.labels import as_tuple, check_order
+from .._inputs.labels import as_tuple, check_labels
 from .._inputs.sources import everything
 from .._kernels.formulas import METRICS
 from .._kernels.state import UNDERFLOWED, WORD, Wide
@@ -59,7 +59,7 @@ def _checked_coefficients(coef: Any, moments: Moments) -> tuple[Array, Layout]:
     if last not in (0, 1) or source.shape[-1] != k or 0 in source.shape:
         raise ValueError(f"coef must be shaped ({k},) or (models, {k}), not {source.shape}")
     labels = source.part_labels.get(last) or [("coef", source.labels.get(last))]
-    check_order("labels", [("the features", moments.names), *labels])
+    check_labels("labels", [("the features", moments.names), *labels])
     values = load(source, everything(source.shape)).reshape(-1, k)
     layout = Layout(last == 1, False, as_tuple(source.labels.get(0)) if last else None)
     if not (is_finite := np.isfinite(values).all(axis=1)).all():

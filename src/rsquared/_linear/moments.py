@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._api.inputs import batches_of
 from .._api.tally import Tally, aligned, model_order, pooled, tally_of
+from .._cluster.collections import is_dask
 from .._engine import feed
+from .._engine.gaps import rows_with_gaps
 from .._inputs.adapters import as_source
 from .._inputs.blocks import Array, Block, as_float64, as_pairs
 from .._inputs.faults import load
-from .._inputs.job import MODEL, OUTPUT, ROW, Job, Layout, Operand, prepare
+from .._inputs.job import MODEL, OUTPUT, ROW, Arguments, Job, Layout, Operand
 from .._inputs.sources import InMemory, everything, is_at_hand
 from .._kernels.state import WORD
 from .._kernels.variant import Variant
@@ -79,56 +82,63 @@ def merged(held: Moments | None, new: Moments | None) -> Moments | None:
     return Moments(tally, rows if len(rows) < 2 * rows.shape[1] else triangle(rows))
 
 
-def moments_of(x: Any, y: Any, weight: Any, omit: bool) -> Moments:
-    job = _job(x, y, weight)
-    features, _, rows = job.shape
+def moments_of(x: Any, y: Any, weight: Any, nan_policy: str) -> Moments:
+    if not any(map(is_dask, (x, y, weight))):
+        y, x = as_source(y, "y"), x if isinstance(x, Mapping) else as_source(x, "X")
+        if not y.shape or y.shape[1:] not in ((), (1,)):
+            raise ValueError(f"y must be shaped (n,), not {y.shape}")
+        if not isinstance(x, Mapping) and (
+            x.shape[:1] != y.shape[:1] or len(x.shape) > 2 or x.shape[1:] == (0,)
+        ):
+            raise ValueError(f"X must be shaped ({y.shape[0]}, features), not {x.shape}")
+    is_matrix = (
+        not isinstance(x, Mapping) and len(x.shape if hasattr(x, "shape") else np.shape(x)) == 2
+    )
+    names = "y", "X", "sample_weight"
+    batches = batches_of(Arguments(y, x, weight, None, 1 if is_matrix else None, nan_policy, names))
+    features, outputs, _ = batches.outline.shape
+    if outputs > 1:
+        raise ValueError(f"y must be shaped (n,), but has {outputs} columns")
+    if features > MOST_FEATURES:
+        raise ValueError(f"X has {features:,} features, and the limit is {MOST_FEATURES:,}")
+    return batches.reduce(_of_job, merged)
+
+
+def _of_job(job: Job) -> Moments:
+    if categoricals := job.operands[1].source.categoricals:
+        raise TypeError(
+            f"{categoricals[0]} is categorical, and its categories are no quantities. Give each a "
+            "column of its own (with get_dummies), or convert it to numbers"
+        )
+    layout = Layout(True, False, job.layout.model_names, noun="feature")
+    job, (features, _, rows) = job._replace(layout=layout, may_propagate=False), job.shape
     step, total = max(_WINDOW_VALUES // (features + 1), 4 * features), None
-    if has_blocks(features + 2) and not omit and all(is_at_hand(x.source) for x in job.operands):
+    omits = job.nan_policy != "raise"
+    if has_blocks(features + 2) and not omits and all(is_at_hand(x.source) for x in job.operands):
         step *= _UNCOPIED
     for start in range(0, max(rows, 1), step):
         window = job.part(ROW, slice(start, min(start + step, rows)))
-        total = merged(total, _of_window(_without_gaps(window) if omit and rows else window))
+        total = merged(total, _of_window(_without_gaps(window) if omits and rows else window))
     assert total is not None
     return total
 
 
-def _job(x: Any, y: Any, weight: Any) -> Job:
-    y = as_source(y, "y")
-    if not y.shape or y.shape[1:] not in ((), (1,)):
-        raise ValueError(f"y must be shaped (n,), not {y.shape}")
-    axis = None
-    if not isinstance(x, Mapping):
-        x = as_source(x, "X")
-        if x.shape[:1] != y.shape[:1] or len(x.shape) > 2 or x.shape[1:] == (0,):
-            raise ValueError(f"X must be shaped ({y.shape[0]}, features), not {x.shape}")
-        axis = 1 if len(x.shape) == 2 else None
-    job = prepare(y, x, weight, axis, names=("y", "X", "sample_weight"))
-    if job.shape[MODEL] > MOST_FEATURES:
-        raise ValueError(f"X has {job.shape[MODEL]:,} features, and the limit is {MOST_FEATURES:,}")
-    layout = Layout(True, False, job.layout.model_names, noun="feature")
-    return job._replace(layout=layout, may_propagate=False)
-
-
 def _without_gaps(job: Job) -> Job:
-    """The job with a weight of 0 for each row that has a missing value."""
-    rows = job.shape[ROW]
-
-    def by_row(operand: Operand) -> Array:
-        values = load(operand.source, everything(operand.source.shape))
-        return np.moveaxis(values, operand.axes.index(ROW), 0).reshape(rows, -1)
-
-    true, pred, *weight = map(by_row, job.operands)
-    has_gap = np.isnan(true[:, 0]) | np.isnan(pred).any(axis=1)
-    weights = weight[0][:, 0] if weight else np.ones(rows)
+    """The job with a weight of 0 for each row that its policy drops."""
+    true, *weight = (load(x.source, everything(x.source.shape)).ravel() for x in job.operands[::2])
+    has_gap = np.isnan(true)
+    if job.nan_policy != "omit_target":
+        has_gap |= rows_with_gaps(job)[0]
+    weights = weight[0] if weight else np.ones(len(true))
     weights[has_gap & (weights > 0) & (weights < np.inf)] = 0  # Bad weights stay, to be refused.
     operand = Operand("sample_weight", InMemory(Block(weights)), (ROW,))
-    return job._replace(operands=(*job.operands[:2], operand))
+    return job._replace(operands=(*job.operands[:2], operand), nan_policy="raise")
 
 
 def _of_window(job: Job) -> Moments:
     features, _, rows = job.shape
     job = job.in_one_block()
-    moments = Moments(tally_of(job, None, "raise"), np.empty((0, features + 2)))
+    moments = Moments(tally_of(job), np.empty((0, features + 2)))
     if not rows:
         return moments
     blocks, shifts = feed.whole(job, (OUTPUT, MODEL, ROW)), moments.shifts().T.copy()
