@@ -1,9 +1,11 @@
 """The stored form. `build` follows docs/stored-format.md, and shares no code with the library."""
 
+import contextlib
 import json
 import pickle
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -63,13 +65,12 @@ def test_round_trip_and_go_on(rng, reload):
 @given(st.lists(st.tuples(st.floats(), st.floats(), st.floats(0, 1e100))), st.integers(0, 9))
 def test_whatever_an_accumulator_holds_loads_again(rows, cut):
     columns = np.array(rows).reshape(-1, 3).T
-    for nan_policy in ("omit", "propagate"):
+    for nan_policy in ("omit", "propagate", "omit_target"):
         accumulator = rs.Accumulator(nan_policy=nan_policy)
+        accumulator.update(Y, P)  # So it holds something, even if all else is refused.
         for batch in np.split(columns, [cut], axis=1):
-            try:
+            with contextlib.suppress(ValueError):
                 accumulator.update(*batch.copy())
-            except ValueError:
-                continue
         assert (
             rs.Accumulator.from_bytes(accumulator.to_bytes()).to_bytes() == accumulator.to_bytes()
         )
@@ -126,7 +127,7 @@ def with_models(**changes):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (build(version=3), "format version 3, newer than version 2"),
+        (build(version=4), "format version 4, newer than version 3"),
         (build(version=2), "header is unreadable"),
         *((with_groups(**change), "groups are invalid") for change in BAD_GROUPS),
         (with_groups(labels=[1, 2, 3]), "do not fit"),
@@ -157,3 +158,40 @@ def test_hostile_bytes_are_refused_by_name(data, message):
 def test_text_is_not_bytes():
     with pytest.raises(TypeError, match="not str"):
         rs.Accumulator.from_bytes("state.bin")
+
+
+STORED = Path(__file__).with_name("stored")
+
+
+@pytest.mark.parametrize("file", sorted(STORED.glob("version*")), ids=lambda file: file.name)
+def test_what_earlier_releases_wrote_opens_and_goes_on(file):
+    """Each file holds the first two rows of Y, P and Y reversed; see stored/README.md."""
+    data, kind = file.read_bytes(), file.stem.split("-")[1]
+    opener = rs.LinearAccumulator if kind == "linear" else rs.Accumulator
+    accumulator = pickle.loads(data) if file.suffix == ".pickle" else opener.from_bytes(data)
+    if file.suffix == ".state":
+        assert accumulator.to_bytes() == data
+    models = {"p": P[2:], "reversed": Y[1::-1]}
+    if kind == "linear":
+        accumulator.update(models, Y[2:])
+        assert accumulator.score([1, 0]).r2 == pytest.approx(0.8, rel=1e-13)
+        return
+    accumulator.update(Y[2:], models, groups=["a", "b"] if kind == "groups" else None)
+    scores = (accumulator + opener(nan_policy="omit")).result()
+    assert (scores.models, scores.groups) == (
+        list(models),
+        ["a", "b"] if kind == "groups" else None,
+    )
+    for model, pred in enumerate((P, Y[::-1])):
+        assert_scores(scores.pooled(), exact(Y, pred), model)
+
+
+def test_the_files_of_earlier_releases_are_there():
+    assert len(list(STORED.glob("version[12]-*"))) == 6
+
+
+def test_the_new_policies_need_version_3():
+    header = HEADER | {"nan_policy": "common"}
+    assert accumulated(Y, P, nan_policy="common").to_bytes() == build(header, version=3)
+    with pytest.raises(ValueError, match="nan_policy is unknown"):
+        rs.Accumulator.from_bytes(build(header))
