@@ -42,12 +42,14 @@ def against_floor(call, forms, rounds=25, seconds=5):
 
 
 def agrees(trial, result, tolerance):
-    if trial.answer is None:
+    if trial.answer is None or result is None:  # An update gives nothing.
         return True
     ours, theirs = (
         np.asarray(each, float).ravel() for each in (trial.answer(trial.call()), result)
     )
-    return np.allclose(theirs, ours, rtol=tolerance, atol=tolerance, equal_nan=True)
+    return ours.shape == theirs.shape and np.allclose(
+        theirs, ours, rtol=tolerance, atol=tolerance, equal_nan=True
+    )
 
 
 def against_peer(trial, forms, rounds=7, pause=0.15):

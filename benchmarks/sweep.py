@@ -101,7 +101,12 @@ def on_arrays(rng, interface):
     }
     notes = ["in columns"] * in_columns + ["weights"] * weighted + ["omit"] * omit
     name = ", ".join([f"{models} × {rows} × {outputs}", dtype, *notes])
-    return name, Trial(call, [x for x in arrays if x is not None], peers, answer=None)
+
+    def answer(result):
+        result = call.func.__self__.result() if interface == "update" else result
+        return np.reshape(getattr(result, "r2", result), (models, -1)).mean(1)
+
+    return name, Trial(call, [x for x in arrays if x is not None], peers, answer=answer)
 
 
 def draw(rng, interface):

@@ -8,7 +8,7 @@ import contextlib
 import numpy as np
 import pytest
 
-from benchmarks import history, read, regression, serial, sweep
+from benchmarks import growth, history, read, regression, serial, sweep
 from benchmarks.compare import agrees
 from benchmarks.jobs import JOBS
 from benchmarks.jobs.common import HEAVY_PEERS
@@ -20,13 +20,16 @@ SCALE = 0.002
 def test_job(benchmark, name):
     trial = JOBS[name].build(SCALE)
     try:
-        assert benchmark(trial.call) is not None or trial.answer is None
-        for peer in trial.peers.keys() - HEAVY_PEERS:
-            for form in trial.peers[peer]():
-                assert agrees(trial, form(), trial.tolerance), peer
+        ours = np.ravel(trial.answer(benchmark(trial.call)))
+        forms = [form for peer in trial.peers.keys() - HEAVY_PEERS for form in trial.peers[peer]()]
+        others = [form() for form in (*forms, trial.expected) if form]
+        assert others
+        assert np.isfinite(ours).any()
+        for theirs in others:
+            theirs, close = np.ravel(np.asarray(theirs, float)), trial.tolerance
+            np.testing.assert_allclose(ours, theirs, rtol=close, atol=close, strict=True)
         for floor in trial.floors.values():
-            for form in floor():
-                form()
+            assert [form() for form in floor()]
     finally:
         trial.close()
 
@@ -37,11 +40,13 @@ def test_the_asv_suite(monkeypatch):
     suite.setup(name)
     suite.time_job(name)
     suite.peakmem_job(name)
-    assert suite.track_over_floor(name) > 0
+    assert 0 < suite.track_over_floor(name) < np.inf
+    assert len(suite.trial.arrays[0]) == 10**6 * SCALE
     suite.teardown(name)
     exec(history.Import().timeraw_import())
     for interface in history.FirstCall.params[0]:
         statement, setup = history.FirstCall().timeraw_first_call(interface, "warm")
+        assert interface in statement + setup or "groups" in statement
         exec(f"{setup}\n{statement}\nfolder.cleanup()", {})
 
 
@@ -49,9 +54,15 @@ def test_the_asv_suite(monkeypatch):
 def test_the_sweep(monkeypatch, rng, interface):
     monkeypatch.setattr(sweep, "size", lambda rng, least, most: min(most, least + 2))
     _, trial = sweep.draw(rng, interface)
-    if interface == "r2_score":
-        np.testing.assert_allclose(trial.peers["NumPy"]()[0](), trial.call(), rtol=1e-4)
-    assert sweep.measure(trial, HEAVY_PEERS)[0] > 0
+    peer = min(trial.peers.keys() - HEAVY_PEERS)
+    assert agrees(trial, theirs := trial.peers[peer]()[0](), 1e-2)
+    assert not agrees(trial, np.asarray(theirs) * 2 - 1.5, 1e-2)
+    assert sweep.measure(trial, HEAVY_PEERS)[2] in trial.peers
+
+
+@pytest.mark.parametrize("name", growth.JOBS)
+def test_the_growth_jobs(name):
+    assert 0 < growth.seconds(growth.JOBS[name][0], 12) < np.inf  # Each checks its own result.
 
 
 def test_a_regression_must_show_in_every_attempt(monkeypatch):

@@ -31,7 +31,9 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     transcript = re.search(
         r"```console\n(.*?)```", (ROOT / "docs/files.md").read_text("utf-8"), re.DOTALL
     )
-    for line, expected in re.findall(r"\$ (.*)\n([^$]*)", transcript[1]):
+    commands = re.findall(r"\$ (.*)\n([^$]*)", transcript[1])
+    assert len(commands) > 1
+    for line, expected in commands:
         program, *arguments = line.split()
         if program == "cat":
             Path(*arguments).write_text(expected)

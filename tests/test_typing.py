@@ -21,5 +21,8 @@ assert_type(rs.jit.r2_of(rs.jit.empty()), float)
 
 
 def test_one_models_score_is_a_float(tmp_path):
-    command = [sys.executable, "-m", "mypy", "--no-error-summary", "-c", PROGRAM]
-    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == ""
+    wrong = "assert_type(rs.r2_score(y, y), str)"  # It shows that the checker ran, and saw types.
+    command = [sys.executable, "-m", "mypy", "--no-error-summary", "-c", PROGRAM + wrong]
+    checked = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    (complaint,) = checked.stdout.splitlines()
+    assert 'Expression is of type "float", not "str"' in complaint

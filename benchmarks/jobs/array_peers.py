@@ -17,7 +17,7 @@ def _float_type(array):
     return np.float64 if array.dtype.itemsize == 8 else np.float32
 
 
-def _as_outputs(data):
+def as_outputs(data):
     """Rows first, with models as outputs against a broadcast target."""
     axis = data.options.get("model_axis")
     if axis is None:
@@ -35,7 +35,7 @@ def scikit_learn(data, function):
 
     if function == "update":
         return []
-    true, pred = _as_outputs(data)
+    true, pred = as_outputs(data)
     options = {"multioutput": _averaging(data), "sample_weight": data.options.get("sample_weight")}
 
     def call():
@@ -140,7 +140,7 @@ def polars_ds(data, function):
     import polars as pl
     import polars_ds as pds
 
-    true, pred = (each.reshape(len(each), -1) for each in _as_outputs(data))
+    true, pred = (each.reshape(len(each), -1) for each in as_outputs(data))
     unsupported = function == "update" or "sample_weight" in data.options
     # It takes one expression for each column, and seconds to plan 10,000 of them.
     if unsupported or pred.shape[1] > 2000:

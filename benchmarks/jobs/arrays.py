@@ -12,7 +12,7 @@ import pyarrow as pa
 
 import rsquared as rs
 
-from .array_peers import PEERS
+from .array_peers import PEERS, as_outputs
 from .common import TWICE, Job, Trial, noise, scaled
 
 
@@ -25,12 +25,31 @@ class Data:
     options: dict[str, Any] = field(default_factory=dict)
     frame: Any = None  # `pred` as a data frame, which rsquared then gets in its place
     columns: list[np.ndarray] | None = None  # the memory of `frame`
+    gaps: np.ndarray | None = None  # the rows in which the target, or some model, is missing
+    index: Any = None  # if given, rsquared gets two series that share it
 
     def call(self, function):
         pred = self.pred if self.frame is None else self.frame
+        if self.index is not None:
+            series = (pd.Series(each, self.index) for each in (self.true, pred))
+            return functools.partial(getattr(rs, function), *series)
         if function == "update":
             return functools.partial(rs.Accumulator().update, self.true, pred)
         return functools.partial(getattr(rs, function), self.true, pred, **self.options)
+
+    def without_gaps(self):
+        options = {"model_axis": self.options["model_axis"]}
+        return Data(np.nan_to_num(self.true), np.nan_to_num(self.pred), options)
+
+    def r2(self):
+        """By the definition, in float64."""
+        true, pred = (each.astype(float) for each in as_outputs(self))
+        kept = ~np.isnan(true + pred).reshape(len(true), -1).any(axis=1)
+        weight = self.options.get("sample_weight", np.ones(len(true)))[kept]
+        mean = functools.partial(np.average, axis=0, weights=weight.astype(float))
+        true, pred = true[kept], pred[kept]
+        r2 = 1 - mean((pred - true) ** 2) / mean((true - mean(true)) ** 2)
+        return r2 if "model_axis" in self.options else np.mean(r2)
 
     def arrays(self):
         weights = [self.options["sample_weight"]] if "sample_weight" in self.options else []
@@ -38,18 +57,31 @@ class Data:
 
 
 def trial(data, function):
+    call = data.call(function)
+
+    def answer(result):
+        result = call.func.__self__.result() if function == "update" else result
+        r2 = getattr(result, "r2", result)
+        return r2 if "model_axis" in data.options else np.mean(r2)
+
     return Trial(
-        data.call(function),
+        call,
         data.arrays(),
-        {name: functools.partial(peer, data, function) for name, peer in PEERS.items()},
-        answer=None if function == "update" else lambda _: data.call("r2_score")(),
+        {
+            name: functools.partial(peer, data, function)
+            for name, peer in PEERS.items()
+            if data.gaps is None
+        },
+        {"no gaps": lambda: [data.without_gaps().call(function)]} if data.gaps is not None else {},
+        answer,
+        expected=data.r2,
         # The peers round every step to the input's precision.
         tolerance=1e-9 if data.pred.itemsize == 8 else 1e-3,
     )
 
 
-def job(name, build, function="r2_score", *, of_read=None, over=None):
-    within = {"read": of_read} if of_read else {}
+def job(name, build, function="r2_score", *, of_read=None, over=None, within=None):
+    within = {"read": of_read} if of_read else within or {}
     return Job(name, lambda scale: trial(build(scale), function), within, over or {})
 
 
@@ -83,6 +115,27 @@ def many_models(models, rows, dtype, axis, frame=None):
     return build
 
 
+def with_gaps(build, policy):
+    """5% of the rows lack the target or, under "common", one of the models."""
+
+    def gappy(scale):
+        data = build(scale)
+        data.gaps = np.flatnonzero(noise(data.true.shape, np.float32, 4) > 1.645)
+        models = np.moveaxis(data.pred, data.options["model_axis"], 0)
+        if policy == "common":
+            models[data.gaps % len(models), data.gaps] = np.nan
+        else:
+            data.true[data.gaps] = np.nan
+        data.options["nan_policy"] = policy
+        return data
+
+    return gappy
+
+
+def two_series(scale):
+    return Data(*noise((2, 100), np.float64, 1), index=pd.date_range("2020", periods=100))
+
+
 def unaligned(array):
     moved = np.empty(array.nbytes + 1, np.uint8)[1:].view(array.dtype)
     moved[:] = array
@@ -113,6 +166,10 @@ def _float_jobs(dtype):
         wide, short = many_models(2000, 50_000, dtype, axis), many_models(10**5, 200, dtype, axis)
         yield typed(f"2,000 × 50,000 in {layout}", wide, of_read=1.1)
         yield typed(f"score, 2,000 × 50,000 in {layout}", wide, "score", of_read=1.1)
+        for function in ("r2_score", "score"):
+            name, gappy = f"{function}, omit_target, 2,000 × 50,000", with_gaps(wide, "omit_target")
+            yield typed(f"{name} in {layout}", gappy, function, within={"no gaps": 1.2})
+        yield typed(f"common, 2,000 × 50,000 in {layout}", with_gaps(wide, "common"))
         yield typed(f"100,000 × 200 in {layout}", short, over=TWICE)
         yield typed(f"100,000 × 20 in {layout}", many_models(10**5, 20, dtype, axis), over=TWICE)
     yield typed("weights", one_model(ROWS, dtype, weighted=True), of_read=1.3)
@@ -126,6 +183,7 @@ def _float_jobs(dtype):
 
 
 def _other_jobs():
+    yield job("two series of 100 rows", two_series, over=TWICE)
     for dtype in (np.float16, ml_dtypes.bfloat16):
         for axis, layout in LAYOUTS.items():
             name = f"10,000 × 20,000 in {layout}, {np.dtype(dtype)}"

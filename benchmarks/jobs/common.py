@@ -25,6 +25,7 @@ class Trial:
     peers: dict[str, Callable[[], list[Callable[[], Any]]]] = field(default_factory=dict)
     floors: dict[str, Callable[[], list[Callable[[], Any]]]] = field(default_factory=dict)
     answer: Callable[[Any], Any] | None = lambda result: getattr(result, "r2", result)
+    expected: Callable[[], Any] | None = None  # the answer, for tests, where no light peer gives it
     repeats: int = 1  # operations in one call, for those that are timed from compiled loops
     tolerance: float = 1e-9  # between a peer's answer and ours
     close: Callable[[], Any] = lambda: None

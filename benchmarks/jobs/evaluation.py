@@ -98,6 +98,9 @@ def compare(dtype, axis):
         p = noise((len(y), 2000) if axis else (2000, len(y)), dtype, 2)
         return Trial(
             functools.partial(rs.compare, y, p, model_axis=axis),
+            expected=lambda: (
+                1 - np.square((p.T if axis else p) - y.astype(float)).mean(1) / y.var(dtype=float)
+            ),
             floors={"score": lambda: [functools.partial(rs.score, y, p, model_axis=axis)]},
         )
 

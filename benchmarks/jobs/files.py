@@ -1,6 +1,7 @@
 """Files, the command and Dask."""
 
 import functools
+import json
 import subprocess
 import sys
 import tempfile
@@ -76,11 +77,14 @@ def table(kind, models, rows, *, command=False):
             (pl.scan_csv, csv_decoders) if kind == "CSV" else (pl.scan_parquet, parquet_decoders)
         )
         if command:
-            line = [sys.executable, "-m", "rsquared", "score", path, "--target", "y"]
+            line = [sys.executable, "-m", "rsquared", "score", path, "--target", "y", "-f", "json"]
             imports = [sys.executable, "-c", "import numba, polars, pyarrow.parquet"]
             return Trial(
                 lambda: subprocess.check_output(line),
                 floors={"its imports": lambda: [lambda: subprocess.check_output(imports)]},
+                answer=lambda printed: [each["r2"] for each in json.loads(printed)],
+                expected=lambda: -np.sort(-polars_query(lambda: scan(path))[0]()),
+                tolerance=1e-4,
                 close=folder.cleanup,
             )
         return Trial(
@@ -106,7 +110,11 @@ def on_dask(models, rows, chunks, *, processes):
         client = None
         if processes and scale == 1:
             client = distributed.Client(
-                n_workers=2, threads_per_worker=1, dashboard_address=None, silence_logs=50
+                n_workers=2,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                silence_logs=50,
             )
         rng, shape = da.random.default_rng(0), (models // chunks[0], length // chunks[1])
         y, p = (
