@@ -52,9 +52,13 @@ def has_feature(name: str) -> bool:
 @functools.cache
 def _build_digest() -> bytes:
     digest = hashlib.sha256(repr((numba.__version__, processor())).encode())
-    for file in sorted(resources.files(__package__).iterdir(), key=lambda file: file.name):
-        if file.is_file():
-            digest.update(file.read_bytes())
+    folders = [resources.files(__name__.partition(".")[0])]
+    for folder in folders:  # Kernels are traced from many folders, so all sources count.
+        for each in sorted(folder.iterdir(), key=lambda each: each.name):
+            if each.name.endswith((".py", ".pyc")):
+                digest.update(each.read_bytes())
+            elif each.is_dir() and each.name != "__pycache__":
+                folders.append(each)
     return digest.digest()
 
 
