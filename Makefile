@@ -1,12 +1,17 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint bench regress
+.PHONY: demo test test-versions lint bench regress
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/best_subset.py
 
 test: .venv-test/ready
-	.venv-test/bin/python -m pytest
+	.venv-test/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The oldest libraries that pyproject.toml allows, and the newest Pythons that Numba supports.
+NEWEST ?= python3.15 python3.14t
+test-versions:
+	$(PYTHON) .ci/versions.py $(NEWEST)
 
 lint: .venv-lint/ready
 	.venv-lint/bin/ruff check

@@ -11,7 +11,7 @@ import timeit
 from unittest import mock
 
 import rsquared as rs
-from rsquared._engine.pool import team
+from rsquared._engine.team import team
 
 from .jobs import JOBS
 

@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,20 @@ settings.register_profile(
     "deep", settings.get_profile("seeded"), derandomize=False, max_examples=3000
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    about = "skip the test files that import a library which is not installed"
+    parser.addoption("--skip-missing", action="store_true", help=about)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    missing = re.search(r"No module named '(?!rsquared|tests)\w+'", str(report.longrepr))
+    if report.failed and missing and collector.config.getoption("--skip-missing"):
+        report.outcome, report.longrepr = "skipped", (str(collector.path), 0, missing[0])
+    return report
 
 
 @pytest.fixture
@@ -43,15 +58,14 @@ def default_threads():
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Make a few thousand values take the path of billions: many tiles, threads and merges."""
-    from rsquared._engine import folding, repeats, tiles, units, vectors
+    from rsquared._engine import adding, folding, plans, tiles
 
-    monkeypatch.setattr(repeats, "_LARGEST", 0)
-    monkeypatch.setattr(vectors, "TILE", 6000)
-    monkeypatch.setattr(vectors, "SHARED_FROM", 64)
-    monkeypatch.setattr(tiles, "TILE", 6000)
+    monkeypatch.setattr(plans, "_plans", {})
+    for module in (plans, tiles):
+        monkeypatch.setattr(module, "TILE", 6000)
     monkeypatch.setattr(tiles, "_CONVERTED_TILE", 512)
     monkeypatch.setattr(folding, "_FOLDED_FROM_ROWS", 100)
     for name in ("SHARED_FROM", "_SMALLEST_UNIT", "_SEGMENT_STEP_DOWN", "ACROSS_BLOCK_ROWS"):
-        monkeypatch.setattr(units, name, 64)
-    monkeypatch.setattr(units, "_plan", units._plan.__wrapped__)
+        monkeypatch.setattr(adding, name, 64)
+    monkeypatch.setattr(adding, "_cut", adding._cut.__wrapped__)
     rs.set_num_threads(3)

@@ -8,7 +8,7 @@ import contextlib
 import numpy as np
 import pytest
 
-from benchmarks import growth, history, read, regression, serial, sweep
+from benchmarks import growth, history, read, regression, serial, special_paths, sweep
 from benchmarks.compare import agrees
 from benchmarks.jobs import JOBS
 from benchmarks.jobs.common import HEAVY_PEERS
@@ -63,6 +63,11 @@ def test_the_sweep(monkeypatch, rng, interface):
 @pytest.mark.parametrize("name", growth.JOBS)
 def test_the_growth_jobs(name):
     assert 0 < growth.seconds(growth.JOBS[name][0], 12) < np.inf  # Each checks its own result.
+
+
+@pytest.mark.parametrize("name", special_paths.PATHS)
+def test_a_special_path_changes_no_answer(name):
+    assert 0 < special_paths.gain(name, 10 * SCALE, rounds=1) < np.inf
 
 
 def test_a_regression_must_show_in_every_attempt(monkeypatch):

@@ -4,17 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._api.accumulator import Accumulator
-from ._api.comparison import Comparison
 from ._api.functions import adjusted_r2_score, r2_score, score
-from ._api.metrics import UndefinedMetricWarning
-from ._api.rolling import rolling_r2
-from ._api.scores import FTest, Scores
-from ._api.significance import compare
+from ._compare.comparison import Comparison
+from ._compare.significance import compare
 from ._engine.limits import get_num_threads, set_num_threads
 from ._files.functions import accumulate_files, compare_files, score_files
 from ._linear.accumulator import LinearAccumulator
 from ._linear.fit import LinearFit
 from ._linear.subsets import SubsetScores
+from ._results.metrics import UndefinedMetricWarning
+from ._results.scores import FTest, Scores
+from ._windows.rolling import rolling_r2
 
 if TYPE_CHECKING:
     from . import capi as capi

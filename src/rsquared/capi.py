@@ -10,9 +10,9 @@ from ctypes import c_int32, c_int64, c_void_p
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ._kernels.c_functions import NAMES, Status, address_of
-from ._kernels.state import word_count
-from ._kernels.value_state import State, settled_state
+from ._core.state import word_count
+from ._embedded.c_functions import NAMES, Status, function_address
+from ._embedded.jit_state import State, settled_state
 
 __all__ = ["Status", "get_include", "state_at", "table"]
 
@@ -36,7 +36,7 @@ def get_include() -> str:
 @functools.cache
 def table() -> int:
     """The address of the `rsquared_api` table, which is valid until this process ends."""
-    words = (c_int64 * (1 + len(NAMES)))(_VERSION, *map(address_of, NAMES))
+    words = (c_int64 * (1 + len(NAMES)))(_VERSION, *map(function_address, NAMES))
     return ctypes.addressof(_immortal(words))
 
 
@@ -60,7 +60,9 @@ def __getattr__(name: str) -> Any:
         new_capsule = prototype(("PyCapsule_New", ctypes.pythonapi))
         value = new_capsule(table(), _immortal(_CAPSULE_NAME), None)
     elif name in NAMES:
-        value = ctypes.CFUNCTYPE(c_int32, *_PARAMETERS[name.partition("_")[0]])(address_of(name))
+        value = ctypes.CFUNCTYPE(c_int32, *_PARAMETERS[name.partition("_")[0]])(
+            function_address(name)
+        )
     else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return globals().setdefault(name, value)

@@ -7,10 +7,10 @@ Every function also works from Python. None allocates or needs the GIL, and a ca
 import math
 from collections.abc import Callable
 
-from ._kernels import operations as _operations
-from ._kernels.embedding import Vector, embedded
-from ._kernels.value_state import EMPTY as _EMPTY
-from ._kernels.value_state import State
+from ._embedded import operations as _operations
+from ._embedded.embedding import Vector, embedded
+from ._embedded.jit_state import EMPTY as _EMPTY
+from ._embedded.jit_state import State
 
 __all__ = [
     "State",
@@ -47,7 +47,7 @@ def r2(y: Vector, p: Vector) -> float:
     """R² of the predictions `p` of the target `y`, as `Scores.r2` defines it."""
     if len(y) != len(p):
         raise ValueError(_UNEQUAL)
-    result: float = _operations.r2(y, p)
+    result: float = _operations.of_vectors("r2", y, p)
     return result
 
 
@@ -58,7 +58,7 @@ def adjusted_r2(y: Vector, p: Vector, n_features: float) -> float:
         raise ValueError(_UNEQUAL)
     if n_features < 0:
         raise ValueError(_BAD_FEATURES)
-    result: float = _operations.adjusted_r2(y, p, n_features)
+    result: float = _operations.of_vectors("adjusted_r2", y, p, n_features)
     return result
 
 
@@ -98,10 +98,8 @@ def merge(a: State, b: State) -> State:
 
 
 def _reader(metric: str) -> Callable[[State], float]:
-    read = _operations.reader(metric)
-
     def reader(state: State) -> float:
-        result: float = read(state)
+        result: float = _operations.read(metric, state)
         return result
 
     reader.__name__ = reader.__qualname__ = f"{metric}_of"
@@ -110,12 +108,10 @@ def _reader(metric: str) -> Callable[[State], float]:
 
 
 def _regression_reader(metric: str) -> Callable[[State, float], float]:
-    read = _operations.reader(metric)
-
     def reader(state: State, n_features: float) -> float:
         if n_features < 0:
             raise ValueError(_BAD_FEATURES)
-        result: float = read(state, n_features)
+        result: float = _operations.read(metric, state, n_features)
         return result
 
     reader.__name__ = reader.__qualname__ = f"{metric}_of"

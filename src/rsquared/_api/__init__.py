@@ -1,1 +1,1 @@
-"""The public functions and classes."""
+"""`score`, `r2_score`, `Accumulator`, and the way from their arguments to states."""

@@ -4,26 +4,21 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from .._engine.driver import recipe_of
-from .._engine.gaps import OMIT
-from .._engine.repeats import remembered
-from .._engine.vectors import add_vectors
-from .._inputs.blocks import Array
+from .._core.state import word_count
+from .._engine.plans import dispatch
+from .._engine.tally import Tally, collapsed, stacked
 from .._inputs.faults import SPOILING, NanPolicy, checked_nan_policy, resolve_non_finite
-from .._inputs.job import ONE_COLUMN, ONE_NUMBER, Arguments, Layout, checked_integer
-from .._kernels.state import word_count
-from . import storage
-from .inputs import planned
+from .._inputs.job import ONE_NUMBER, checked_integer
+from .._results import storage
+from .._results.scores import Scores
+from .dispatch import FULL, tally
 from .mergeable import Mergeable
-from .scores import Scores
-from .tally import Tally, collapsed, stacked
 
 if TYPE_CHECKING:
     from ..jit import State
 
 _ONE_STATE = (word_count(full=True), 1, 1)
 _NO_ROWS = Tally(np.zeros(_ONE_STATE), ONE_NUMBER)
-_PLAIN_LAYOUTS, _empty = (ONE_NUMBER, ONE_COLUMN), np.empty
 _new_tally = tuple.__new__  # Skips a Python-level constructor, a tenth of a small update.
 
 
@@ -52,35 +47,15 @@ class Accumulator(Mergeable):
         self, y_true: Any, y_pred: Any, sample_weight: Any = None, groups: Any = None
     ) -> None:
         """Add a batch of rows, which may be empty. The arguments are those of `score`."""
-        arrays = y_true, y_pred, sample_weight
-        if self._model_axis is None and groups is None:
+        request, axis = FULL[self._nan_policy], self._model_axis
+        # Adding straight to the states spares a merge. One NaN among many would cost a second pass.
+        if groups is None and (axis is None or self._nan_policy not in SPOILING):
             with self._lock:
-                states, held = self._tallies[0] if self._tallies else _NO_ROWS
-                if held is ONE_NUMBER or (states.shape == _ONE_STATE and held in _PLAIN_LAYOUTS):
-                    after, omit = _empty(_ONE_STATE), OMIT[self._nan_policy]
-                    if layout := add_vectors(states, after, arrays, True, omit):
-                        if layout is not held and self._tallies:
-                            layout = self._layout_after(after, layout)
-                        self._tallies = (_new_tally(Tally, (after, layout)),)
-                        return
-        if groups is None and self._repeat(arrays):
-            return
-        *_, tally = planned(Arguments(*arrays, groups, self._model_axis, self._nan_policy), True)
-        self._absorb(tally())
-
-    def _repeat(self, arrays: tuple[Any, Any, Any]) -> bool:
-        """Add a batch like the last straight to the states, if nothing calls for more care."""
-        if self._nan_policy in SPOILING:
-            return False
-        if recipe := remembered(recipe_of, arrays, self._model_axis, self._nan_policy, True):
-            with self._lock:
-                states, layout = self._tallies[0] if self._tallies else _NO_ROWS
-                if layout == recipe.layout and states.shape[1:] == recipe.shape[:2]:
-                    states, is_finite = recipe.run(arrays, len(states), before=states)
-                    if is_finite:
-                        self._tallies = (_new_tally(Tally, (states, layout)),)
-                    return is_finite
-        return False
+                held = self._tallies and self._tallies[0]
+                if held and (found := dispatch(request, y_true, y_pred, sample_weight, axis, held)):
+                    self._tallies = (_new_tally(Tally, found),)
+                    return
+        self._absorb(Tally(*tally(request, y_true, y_pred, sample_weight, axis, groups)))
 
     def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which is left as it is, and return this accumulator."""
@@ -88,16 +63,9 @@ class Accumulator(Mergeable):
         self._absorb(other._tally)
         return self
 
-    def _absorb(self, tally: Tally | None) -> None:
+    def _absorb(self, new: Tally | None) -> None:
         with self._lock:
-            self._tallies = stacked(self._tallies, tally, self._nan_policy)
-
-    def _layout_after(self, states: Array, layout: Layout) -> Layout:
-        """The layout once vectors and single columns have met. An empty batch has no say."""
-        held = self._tallies[0]
-        if held.is_empty:
-            return layout
-        return held.layout if (states == held.states).all() or layout == held.layout else ONE_NUMBER
+            self._tallies = stacked(self._tallies, new, self._nan_policy)
 
     @property
     def _tally(self) -> Tally | None:
@@ -114,7 +82,7 @@ class Accumulator(Mergeable):
         Raises:
             ValueError: The state has met a non-finite value, and `nan_policy` is not "propagate".
         """
-        from .._kernels import operations
+        from .._embedded import operations
 
         checked_nan_policy(nan_policy)
         states = np.reshape(operations.from_state(state).settled, _ONE_STATE)
@@ -125,8 +93,8 @@ class Accumulator(Mergeable):
                     "Pass nan_policy='propagate' to carry on with NaN"
                 )
             resolve_non_finite(states, ONE_NUMBER, nan_policy, job=None)
-        tally = Tally(states, ONE_NUMBER) if states.any() else None
-        return cls._from_contents(storage.Contents(None, nan_policy, tally))
+        held = Tally(states, ONE_NUMBER) if states.any() else None
+        return cls._from_contents(storage.Contents(None, nan_policy, held))
 
     def _contents(self) -> storage.Contents:
         return storage.Contents(self._model_axis, self._nan_policy, self._tally)

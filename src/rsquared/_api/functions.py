@@ -5,24 +5,18 @@ from typing import Any, Literal, Required, TypedDict, Unpack, overload
 
 import numpy as np
 
-from .._engine.driver import recipe_of
-from .._engine.gaps import OMIT
-from .._engine.repeats import remembered
-from .._engine.vectors import add_vectors
+from .._core.formulas import adjusted_r2
+from .._core.state import SMALLEST_TRUSTED, WORD
+from .._engine.plans import dispatch
 from .._inputs.blocks import Array
-from .._inputs.faults import NAN_POLICIES, SPOILING, NanPolicy, checked_nan_policy
-from .._inputs.job import Arguments, Layout
-from .._kernels.formulas import adjusted_r2
-from .._kernels.state import SMALLEST_TRUSTED, WORD, word_count
-from .inputs import planned
-from .metrics import Metrics, present
-from .options import checked_features, checked_flag, checked_multioutput
-from .scores import Result, Scores
+from .._inputs.faults import NanPolicy
+from .._inputs.job import ONE_NUMBER, Layout
+from .._results.metrics import Metrics, present
+from .._results.options import checked_features, checked_flag, checked_multioutput
+from .._results.scores import Result, Scores
+from .dispatch import FULL, LEAN, R2_ALONE, tally
 
-# Looked up here, because every 30 ns shows in a call on 100 rows.
-_empty = np.empty
 _UNIFORM = "uniform_average"
-_R2, _LEAN, _FULL = (1, 1, 1), (word_count(full=False), 1, 1), (word_count(full=True), 1, 1)
 _COUNT, _SSE, _SST = WORD["count"], WORD["squared_error"], WORD["true_squares"]
 
 
@@ -55,62 +49,48 @@ def score(
         ValueError: A shape, a value or a weight is wrong.
         TypeError: An input does not hold real numbers.
     """
-    omit = OMIT[checked_nan_policy(nan_policy)]
-    arrays = y_true, y_pred, sample_weight
-    if model_axis is None and groups is None:
-        states = _empty(_FULL)
-        if layout := add_vectors(None, states, arrays, True, omit):
-            return Scores(states, layout)
-    *_, tally = planned(Arguments(*arrays, groups, model_axis, nan_policy), True)
-    return Scores(*tally())
+    return Scores(*tally(FULL[nan_policy], y_true, y_pred, sample_weight, model_axis, groups))
 
 
-class _Keywords(TypedDict, total=False):
+_Raw = Literal["raw_values"]
+
+
+class _PlainRest(TypedDict, total=False):
     sample_weight: Any
     force_finite: bool
     nan_policy: NanPolicy
 
 
-class _AdjustedKeywords(_Keywords, total=False):
+class _Plain(_PlainRest, total=False):
+    multioutput: Any
+
+
+class _AdjustedRest(_PlainRest, total=False):
     n_features: Required[Any]
     intercept: bool
 
 
+class _Adjusted(_AdjustedRest, _Plain): ...
+
+
 @overload
 def r2_score(
-    y_true: Any,
-    y_pred: Mapping[Any, Any],
-    *,
-    multioutput: Any = ...,
-    model_axis: int | None = ...,
-    **keywords: Unpack[_Keywords],
+    y_true: Any, y_pred: Mapping[Any, Any], *, model_axis: int | None = ..., **rest: Unpack[_Plain]
 ) -> Array: ...
+@overload
+def r2_score(y_true: Any, y_pred: Any, *, model_axis: int, **rest: Unpack[_Plain]) -> Array: ...
 @overload
 def r2_score(
     y_true: Any,
     y_pred: Any,
     *,
-    multioutput: Any = ...,
-    model_axis: int,
-    **keywords: Unpack[_Keywords],
-) -> Array: ...
-@overload
-def r2_score(
-    y_true: Any,
-    y_pred: Any,
-    *,
-    multioutput: Literal["raw_values"],
+    multioutput: _Raw,
     model_axis: None = ...,
-    **keywords: Unpack[_Keywords],
+    **rest: Unpack[_PlainRest],
 ) -> Array: ...
 @overload
 def r2_score(
-    y_true: Any,
-    y_pred: Any,
-    *,
-    multioutput: Any = ...,
-    model_axis: None = ...,
-    **keywords: Unpack[_Keywords],
+    y_true: Any, y_pred: Any, *, model_axis: None = ..., **rest: Unpack[_Plain]
 ) -> float: ...
 def r2_score(
     y_true: Any,
@@ -135,31 +115,27 @@ def r2_score(
     Returns:
         A float, or an array if there are many models or `multioutput` is "raw_values".
     """
-    if multioutput is _UNIFORM and type(force_finite) is bool and nan_policy in NAN_POLICIES:
-        # Kernels can give R² itself, forced to be finite, where there is nothing to complain of.
-        omit, value, arrays = OMIT[nan_policy], _empty(_R2), (y_true, y_pred, sample_weight)
-        if model_axis is None and add_vectors(None, value, arrays, False, omit):
-            if force_finite or value.item() not in (0, 1):
-                return value.item()
-        elif (
-            force_finite
-            and nan_policy not in SPOILING
-            and (recipe := remembered(recipe_of, arrays, model_axis, nan_policy, False))
-        ):
-            values, are_plain = recipe.run(arrays, words=1)
-            if are_plain:
-                if recipe.layout.has_models:
-                    return _mean_of_outputs(values[0])
-                return float(np.add.reduce(values, None)) / values.size
+    if multioutput is _UNIFORM and type(force_finite) is bool:
+        # A kernel can give R² itself, forced to be finite, where there is nothing to complain of.
+        found = dispatch(R2_ALONE[nan_policy], y_true, y_pred, sample_weight, model_axis)
+        if found and (force_finite or not ((found[0] == 0) | (found[0] == 1)).any()):
+            values, layout = found
+            if layout.has_models:
+                return _mean_of_outputs(values[0])
+            return (
+                values.item()
+                if values.size == 1
+                else float(np.add.reduce(values, None)) / values.size
+            )
+
+    def how(shape: tuple[int, ...], layout: Layout) -> str | Array:
+        return checked_multioutput(multioutput, shape[-1], layout)
 
     force_finite = checked_flag(force_finite, "force_finite")
-    shape, layout, tally = planned(
-        Arguments(y_true, y_pred, sample_weight, None, model_axis, checked_nan_policy(nan_policy)),
-        False,
+    states, layout = tally(LEAN[nan_policy], y_true, y_pred, sample_weight, model_axis, None, how)
+    return _averaged(
+        states, layout, how(states.shape, layout), lambda x: x.r2(force_finite=force_finite)
     )
-    how = checked_multioutput(multioutput, shape[1], layout)
-    states = tally().states
-    return _averaged(states, layout, how, lambda metrics: metrics.r2(force_finite=force_finite))
 
 
 @overload
@@ -167,36 +143,25 @@ def adjusted_r2_score(
     y_true: Any,
     y_pred: Mapping[Any, Any],
     *,
-    multioutput: Any = ...,
     model_axis: int | None = ...,
-    **keywords: Unpack[_AdjustedKeywords],
+    **rest: Unpack[_Adjusted],
+) -> Array: ...
+@overload
+def adjusted_r2_score(
+    y_true: Any, y_pred: Any, *, model_axis: int, **rest: Unpack[_Adjusted]
 ) -> Array: ...
 @overload
 def adjusted_r2_score(
     y_true: Any,
     y_pred: Any,
     *,
-    multioutput: Any = ...,
-    model_axis: int,
-    **keywords: Unpack[_AdjustedKeywords],
-) -> Array: ...
-@overload
-def adjusted_r2_score(
-    y_true: Any,
-    y_pred: Any,
-    *,
-    multioutput: Literal["raw_values"],
+    multioutput: _Raw,
     model_axis: None = ...,
-    **keywords: Unpack[_AdjustedKeywords],
+    **rest: Unpack[_AdjustedRest],
 ) -> Array: ...
 @overload
 def adjusted_r2_score(
-    y_true: Any,
-    y_pred: Any,
-    *,
-    multioutput: Any = ...,
-    model_axis: None = ...,
-    **keywords: Unpack[_AdjustedKeywords],
+    y_true: Any, y_pred: Any, *, model_axis: None = ..., **rest: Unpack[_Adjusted]
 ) -> float: ...
 def adjusted_r2_score(
     y_true: Any,
@@ -221,24 +186,22 @@ def adjusted_r2_score(
     """
     force_finite = checked_flag(force_finite, "force_finite")
     intercept = checked_flag(intercept, "intercept")
-    if model_axis is None and multioutput is _UNIFORM and type(n_features) is int and intercept:
-        state, omit = _empty(_LEAN), OMIT[checked_nan_policy(nan_policy)]
-        if add_vectors(None, state, (y_true, y_pred, sample_weight), False, omit):
-            freedom, sst = state.item(_COUNT) - 1, state.item(_SST)
-            if sst >= SMALLEST_TRUSTED and 0 <= n_features < freedom:
-                return adjusted_r2(state.item(_SSE) / sst, freedom, freedom - n_features)
 
-    shape, layout, tally = planned(
-        Arguments(y_true, y_pred, sample_weight, None, model_axis, checked_nan_policy(nan_policy)),
-        False,
+    def checked(shape: tuple[int, ...], layout: Layout) -> tuple[Array, str | Array]:
+        features = checked_features(n_features, shape[-2], layout)
+        return features, checked_multioutput(multioutput, shape[-1], layout)
+
+    states, layout = tally(
+        LEAN[nan_policy], y_true, y_pred, sample_weight, model_axis, None, checked
     )
-    features = checked_features(n_features, shape[0], layout)
-    how = checked_multioutput(multioutput, shape[1], layout)
+    if layout == ONE_NUMBER and multioutput is _UNIFORM and type(n_features) is int and intercept:
+        # Python's own floats are read ten times as fast, where they leave nothing to complain of.
+        freedom, sst = states.item(_COUNT) - 1, states.item(_SST)
+        if sst >= SMALLEST_TRUSTED and 0 <= n_features < freedom:
+            return adjusted_r2(states.item(_SSE) / sst, freedom, freedom - n_features)
+    features, how = checked(states.shape, layout)
     return _averaged(
-        tally().states,
-        layout,
-        how,
-        lambda metrics: metrics.adjusted_r2(features, intercept, force_finite=force_finite),
+        states, layout, how, lambda x: x.adjusted_r2(features, intercept, force_finite=force_finite)
     )
 
 

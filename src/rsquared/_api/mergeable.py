@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._inputs.groups import Groups
+from .._engine.tally import Tally
+from .._inputs.group_labels import Groups
 from .._inputs.labels import one_nan
-from . import storage
-from .tally import Tally
+from .._results import storage
 
 
 class Mergeable(abc.ABC):

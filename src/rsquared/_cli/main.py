@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .._api import display
 from .._api.accumulator import Accumulator
-from .._api.comparison import Comparison
-from .._api.significance import compare_groups
-from .._api.storage import MAGIC
+from .._compare.comparison import Comparison
+from .._compare.significance import compare_groups
 from .._engine.limits import set_num_threads
 from .._extras import require
-from .._files.functions import Options, opened
+from .._files.functions import FileOptions, opened
 from .._files.request import find_files, naming
+from .._results import display
+from .._results.storage import MAGIC
 from . import report
 from .arguments import as_options, parser
 from .outputs import check_output, write_atomically
@@ -104,7 +104,9 @@ def _score(
             dict.fromkeys(["POLARS_MAX_THREADS", "OMP_NUM_THREADS"], str(arguments.threads))
         )
     with contextlib.ExitStack() as stack:
-        options: Any = {x: y for x, y in vars(arguments).items() if x in Options.__annotations__}
+        options: Any = {
+            x: y for x, y in vars(arguments).items() if x in FileOptions.__annotations__
+        }
         if arguments.scheduler:
             client = require("distributed", "dask").Client(
                 arguments.scheduler, set_as_default=False

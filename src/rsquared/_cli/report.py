@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._api import display
-from .._api.comparison import INTERVALS, Comparison
-from .._api.ranking import UNRANKED, leaderboard
-from .._api.scores import Scores
+from .._compare.comparison import INTERVALS, Comparison
+from .._results import display
+from .._results.ranking import UNRANKED, leaderboard
+from .._results.scores import Scores
 
 _LABELS = ("group", "output", "model")
 _IN_A_TABLE = (*_LABELS, "rank", "r2", "adjusted_r2", "rmse", "mae", "bias", "pearson_r", "n")

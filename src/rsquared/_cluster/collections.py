@@ -9,12 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from .._core.reading import ROW
+from .._core.variant import Inputs
 from .._extras import require
-from .._inputs.adapters import as_source, labels_along, stack
-from .._inputs.job import MODEL, ROW, Arguments, Job, checked_integer, prepare
+from .._inputs.adapters import as_source, stack
+from .._inputs.containers import Kind, kind_of, labels_along
+from .._inputs.job import MODEL, Arguments, Job, checked_integer, prepare
 from .._inputs.labels import check_surveys, survey
 from .._inputs.sources import Joined, Source
-from .._inputs.traits import offers
 from .alignment import Chunks, UnequalPartsError, aligned, paired
 from .graphs import blocks_in_one_graph, is_frame
 from .reduction import tree
@@ -28,11 +30,12 @@ def is_dask(data: Any) -> bool:
         return False
     if isinstance(data, Mapping | list | tuple):
         items = data.values() if isinstance(data, Mapping) else data
-        if not (items and offers(next(iter(items)), "__len__")):
+        if not (items and hasattr(type(next(iter(items))), "__len__")):
             return False
         kinds = {type(each): each for each in items if type(each) not in (list, tuple)}
         return any(map(is_dask, kinds.values()))
-    return offers(data, "__dask_graph__") and (is_frame(data) or data.__dask_graph__() is not None)
+    kind = kind_of(data)
+    return kind in (Kind.DASK_FRAME, Kind.DASK_ARRAY) or (kind is Kind.XARRAY and bool(data.chunks))
 
 
 def _stand_in(data: Any, name: str, rows: int) -> Any:
@@ -43,7 +46,7 @@ def _stand_in(data: Any, name: str, rows: int) -> Any:
         return data
     if isinstance(data, list | tuple):
         return stack([_stand_in(x, name, rows) for x in data], range(len(data)), name, axis=0)
-    if offers(data, "dims"):
+    if kind_of(data) is Kind.XARRAY:
         return as_source(data, name)
     shape = (math.nan, *data._meta.shape[1:]) if is_frame(data) else data.shape
     source = Source()
@@ -64,7 +67,7 @@ class _Column(NamedTuple):
 
     def lazy(self, is_split: bool) -> Any:
         """Its Dask collection, with whole rows in each chunk unless it may be split by model."""
-        data = self.data.data if offers(self.data, "dims") else self.data
+        data = self.data.data if kind_of(self.data) is Kind.XARRAY else self.data
         if is_frame(data):
             return data
         kept = (self.row_axis, self.model_axis if is_split else None)
@@ -131,7 +134,7 @@ class Distributed:
         known = (_row_count(x.data, x.row_axis) for x in self._given if x.name != "groups")
         rows = next((each for each in known if not math.isnan(each)), 1)
         true, pred, weight = map(_stand_in, (true, pred, weight), names, [int(rows)] * 3)
-        groups = None if is_dask(groups) and not offers(groups, "dims") else groups
+        groups = None if is_dask(groups) and kind_of(groups) is not Kind.XARRAY else groups
         self.outline = prepare(
             arguments._replace(true=true, pred=pred, weight=weight, groups=groups)
         )
@@ -161,10 +164,10 @@ class Distributed:
         )
         operands = [
             each[0]._replace(source=Joined([x.source for x in each], each[0].axes.index(ROW)))
-            for each in zip(*(job.operands for job in jobs), strict=True)
+            for each in zip(*(job.inputs.present for job in jobs), strict=True)
         ]
         shape = (*self.outline.shape[:2], sum(job.shape[ROW] for job in jobs))
-        return self.outline._replace(operands=tuple(operands), shape=shape)
+        return self.outline._replace(inputs=Inputs(*operands), shape=shape)
 
     def _computed(
         self, plan: Callable[[_Span, list[Any]], Any], finish: Callable[[Any], Any], is_split: bool
@@ -231,7 +234,7 @@ def _surveys(
         return [], []  # The outline had all the labels.
     for (name, data, axis, _), own in zip(columns, parts, strict=True):
         if is_frame(data):
-            if offers(data._meta, "iloc"):
+            if labels_along(data._meta, 0) is not None:
                 indexes[name] = [delayed(labels_along)(part, axis) for part in own]
         elif (labels := labels_along(data, axis)) is not None:
             spans = itertools.pairwise([*starts, len(labels)])

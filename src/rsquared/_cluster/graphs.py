@@ -11,8 +11,8 @@ from typing import Any
 
 from .._extras import require
 from .._inputs.blocks import Array
-from .._inputs.groups import objects
-from .._inputs.traits import offers
+from .._inputs.containers import Kind, kind_of
+from .._inputs.group_labels import objects
 
 # How the tasks begin that deal a frame's rows out: on disk, in tasks, peer to peer, and in joins.
 _ON_DISK = "shuffle-partition-"
@@ -25,7 +25,7 @@ _Order = frozenset[str]  # the shuffles that some rows have been through
 
 
 def is_frame(data: Any) -> bool:
-    return offers(data, "map_partitions")
+    return kind_of(data) is Kind.DASK_FRAME
 
 
 def blocks_in_one_graph(

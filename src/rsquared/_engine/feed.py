@@ -1,105 +1,106 @@
 """Read a job piece by piece, as blocks that have their axes in a kernel's order."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._core.reading import CELL, ROW
+from .._core.tasks import Views
+from .._core.variant import Encoding, Inputs, encoding_of
 from .._inputs.blocks import Array, Block, gathered
-from .._inputs.job import MODEL, OUTPUT, ROW, Job, Operand
+from .._inputs.job import MODEL, OUTPUT, Job, Operand
 from .._inputs.sources import Index, InMemory, everything
-from .._kernels.variant import Encoding, encoding_of
 from .tiles import few_rows_at_a_time, is_one_tile, tiles
 
-Encodings = tuple[Encoding, Encoding, Encoding | None]
-Reorderings = list[tuple[Any, tuple[int, ...]]]
+
+def axis_order(cell_axis: int) -> tuple[int, int, int]:
+    """The axes of a job as a kernel's outer, cell and row."""
+    return MODEL + OUTPUT - cell_axis, cell_axis, ROW
 
 
-def pieces(
-    job: Job, cell_axis: int, across: bool, operands: tuple[Operand, ...] = ()
-) -> Iterator[tuple[Index, list[Block]]]:
-    """Each piece with a block of every input, or of some. Those of a cell come in row order."""
-    order = (MODEL + OUTPUT - cell_axis, cell_axis, ROW)
-    if (
-        not operands
-        and is_one_tile(job)
-        and all(type(each.source) is InMemory for each in job.operands)
-    ):
-        yield everything(job.shape), whole(job, order)
+def pieces(job: Job, cell_axis: int, across: bool) -> Iterator[tuple[Index, Inputs[Block]]]:
+    """Each piece with a block of every input. Those of any one cell come in row order."""
+    if is_one_tile(job) and all(type(each.source) is InMemory for each in job.inputs.present):
+        yield everything(job.shape), whole(job, cell_axis)
         return
-    readers = [_Reader(each, order) for each in operands or job.operands]
+    cutters = job.inputs.map(lambda each: _Cutter(each, axis_order(cell_axis)))
     for tile in tiles(job, cell_axis, across):
-        yield from _read(readers, tile)
+        yield from _read(cutters, tile)
 
 
-def whole(job: Job, order: tuple[int, int, int]) -> list[Block]:
+def whole(job: Job, cell_axis: int) -> Inputs[Block]:
     """The blocks of a job whose inputs are one block each."""
-    return [_reordered(x.source.whole(), *_reordering(x.axes, order)) for x in job.operands]
+    order = axis_order(cell_axis)
+    return job.inputs.map(lambda x: _reordered(x.source.whole(), *_reordering(x.axes, order)))
 
 
-def reorderings(job: Job, order: tuple[int, int, int]) -> Reorderings:
-    return [_reordering(each.axes, order) for each in job.operands]
+def reorderer(job: Job, cell_axis: int) -> Callable[[Array, Array, Any], tuple[Any, Any, Any]]:
+    """What `whole` does, for plain arrays that are shaped like the job's."""
+    how = job.inputs.map(lambda each: _reordering(each.axes, axis_order(cell_axis)))
+    (a, b), (c, d), (e, f) = how.true, how.pred, how.weight or how.true
+    return lambda true, pred, weight: (
+        true[a].transpose(b),
+        pred[c].transpose(d),
+        None if weight is None else weight[e].transpose(f),
+    )
 
 
-def reordered(arrays: Any, how: Reorderings) -> list[Any]:
-    """The six arrays that a kernel takes, of inputs that are plain arrays."""
-    views: list[Any] = [None] * 6
-    for position, (expand, order) in enumerate(how):
-        views[position] = arrays[position][expand].transpose(order)
-    return views
+def arguments(blocks: Inputs[Block], lane_axis: int) -> tuple[Inputs[Encoding], Views]:
+    """The encodings of a `Variant`, and the arrays that its kernel takes."""
+    rows = {each.values.shape[ROW] for each in blocks.present}
+    assert len(rows) == 1, "the kernel would read out of bounds"
+    sides = blocks.map(lambda each: each.offsets if each.mask is None else each.mask)
+    views = Views(*blocks.map(lambda each: each.values), *sides)
+    return blocks.map(lambda each: _encoding(each, lane_axis)), views
 
 
-def arguments(blocks: list[Block], lane_axis: int) -> tuple[Encodings, list[Array | None]]:
-    """The three encodings of a `Variant`, and the six arrays that its kernel takes."""
-    encodings: list[Any] = [None, None, None]
-    arrays: list[Array | None] = [None] * 6
-    for position, (values, mask, offsets) in enumerate(blocks):
-        assert values.shape[2] == blocks[1].values.shape[2], "the kernel would read out of bounds"
-        encodings[position] = encoding(blocks[position], lane_axis)
-        arrays[position], arrays[position + 3] = values, offsets if mask is None else mask
-    return (encodings[0], encodings[1], encodings[2]), arrays
+def rows_of(blocks: Inputs[Block], rows: slice) -> Inputs[Block]:
+    if rows.stop - rows.start == blocks.pred.values.shape[ROW]:
+        return blocks
+    return blocks.map(
+        lambda x: Block(
+            x.values[..., rows], None if x.mask is None else x.mask[..., rows], x.offsets
+        )
+    )
 
 
-def rows_of(block: Block, rows: slice) -> Block:
-    values, mask, offsets = block
-    if rows.stop - rows.start == values.shape[2]:
-        return block
-    return Block(values[..., rows], None if mask is None else mask[..., rows], offsets)
-
-
-def _read(readers: list["_Reader"], tile: Index) -> Iterator[tuple[Index, list[Block]]]:
+def _read(cutters: Inputs["_Cutter"], tile: Index) -> Iterator[tuple[Index, Inputs[Block]]]:
     """Pieces of a tile that are one block of every input, with those blocks."""
-    parts = next(filter(None, (reader.split(tile) for reader in readers)), None)
+    parts = next(filter(None, (each.split(tile) for each in cutters.present)), None)
     if parts is None:
-        blocks = [reader.read(tile) for reader in readers]
-        if not any(map(_has_scattered_rows, blocks)):
+        blocks = cutters.map(lambda each: each.read(tile))
+        if not any(map(_has_scattered_rows, blocks.present)):
             yield tile, blocks
             return
         # Kernels follow offsets from cell to cell but not from row to row, so these are copied.
         if len(parts := few_rows_at_a_time(tile)) == 1:
-            yield tile, [gathered(each) if _has_scattered_rows(each) else each for each in blocks]
+            yield (
+                tile,
+                blocks.map(lambda each: gathered(each) if _has_scattered_rows(each) else each),
+            )
             return
     for part in parts:
-        yield from _read(readers, part)
+        yield from _read(cutters, part)
 
 
 def _has_scattered_rows(block: Block) -> bool:
     return block.offsets is not None and block.offsets.shape[2] > 1
 
 
-def encoding(block: Block, lane_axis: int) -> Encoding:
+def _encoding(block: Block, lane_axis: int) -> Encoding:
     values, mask, offsets = block
 
     def stride(array: Array) -> int:
         if array.shape[lane_axis] > 1:
             return array.strides[lane_axis]
         # A lone cell stands for all of them; a lone row can use the commonest kernel.
-        return 0 if lane_axis == 1 else array.itemsize
+        return 0 if lane_axis == CELL else array.itemsize
 
     mask_stride = None if mask is None else stride(mask)
     return encoding_of(values.dtype, stride(values), mask_stride, offsets is not None)
 
 
-class _Reader:
+class _Cutter:
     """An operand addressed by tiles, whose blocks have their axes in a kernel's order."""
 
     def __init__(self, operand: Operand, order: tuple[int, int, int]) -> None:

@@ -1,9 +1,11 @@
-"""How many threads one call may use."""
+"""How many threads, and how much memory, one call may use."""
 
 import contextlib
+import ctypes
 import functools
 import math
 import os
+import sys
 from pathlib import Path
 
 import numba
@@ -52,3 +54,11 @@ def cpu_quota(root: Path = Path("/")) -> float:
                 quota, period = map(int, " ".join((folder / x).read_text() for x in names).split())
                 quotas += [-(-quota // period)] * (quota > 0)
     return min(quotas)
+
+
+def physical_memory() -> int:
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX: its own size, and then the total.
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return int(status[1])
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -4,9 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from .._inputs.job import MODEL, OUTPUT, ROW, Job, Operand
+from .._core.reading import ROW
+from .._core.variant import ACROSS_MIN_CELLS, ACROSS_PANEL_CELLS, DOWN_PANEL_CELLS
+from .._inputs.job import MODEL, OUTPUT, Job, Operand
 from .._inputs.sources import Index, everything
-from .._kernels.variant import ACROSS_MIN_CELLS, ACROSS_PANEL_CELLS, DOWN_PANEL_CELLS
 
 # Values in a tile. Each costs 0.1 ms to set up, and sets a floor under the size of its units.
 TILE = 2**27
@@ -18,7 +19,7 @@ _PANELS = 4
 
 def choose_cell_axis(job: Job) -> tuple[int, bool]:
     """The axis whose cells a kernel takes together, and whether vectors should run across it."""
-    pred, shape = job.operands[1], job.shape
+    pred, shape = job.inputs.pred, job.shape
     strides = dict(zip(pred.axes, map(abs, pred.source.strides), strict=True))
     row_stride = strides[ROW] if shape[ROW] > 1 else math.inf
     tighter = [axis for axis in (OUTPUT, MODEL) if shape[axis] > 1 and strides[axis] < row_stride]
@@ -40,14 +41,14 @@ def tiles(job: Job, cell_axis: int, across: bool) -> Iterator[Index]:
     shape = job.shape
     if shape[ROW] == 0:
         return
-    chunked = [each for each in (job.operands[1], *job.operands[::2]) if each.source.chunks]
+    chunked = [each for each in (job.inputs.pred, *job.inputs.of_target) if each.source.chunks]
     if not chunked and is_one_tile(job):
         yield everything(shape)
         return
 
     size = _CONVERTED_TILE if chunked else TILE
     cells = (ACROSS_PANEL_CELLS if across else DOWN_PANEL_CELLS) * (1 if chunked else _PANELS)
-    if any(each.source.piecewise for each in job.operands if cell_axis in each.axes):
+    if any(each.source.piecewise for each in job.inputs.present if cell_axis in each.axes):
         cells = 1
     extent = [0, 0, 0]
     extent[cell_axis] = cells = _even(shape[cell_axis], max(cells, size // shape[ROW]))

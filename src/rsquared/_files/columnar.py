@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._inputs.adapters import as_source, stack
-from .._inputs.slabs import Slabs
 from .._inputs.sources import Source
 from .cells import Cells, decoded, is_text
 from .columns import SAMPLE_ROWS, Roles, assign_roles, matching
-from .readers import Reader, divided, reader_of
+from .readers import TableFile, divided, reader_of
 from .request import Batch, Request
+from .slabs import Slabs
 
 _SLAB_BYTES = 2**27  # Decoded at once. Polars idles between queries, so smaller is slower.
 _TEXT_BYTES = 64  # for a cell, with its copies
@@ -112,7 +112,7 @@ def _numbers(table: Any, names: list[str], cells: Cells, rows: range) -> list[An
 
 
 def _non_models(
-    reader: Reader, cells: Cells, names: list[str], first: int | None
+    reader: TableFile, cells: Cells, names: list[str], first: int | None
 ) -> dict[str, bool]:
     kinds = {
         field.name: field.type.value_type if pa.types.is_dictionary(field.type) else field.type

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._api.display import listed
 from .._inputs.job import Arguments, Job, prepare
+from .._results.display import listed
 from .request import Request
 
 # The rows in which a column of text must show a number, to count as a model.

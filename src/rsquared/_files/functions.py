@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 from .._api.accumulator import Accumulator
-from .._api.comparison import Comparison
-from .._api.scores import Scores
-from .._api.significance import checked_confidence
+from .._compare.comparison import Comparison
+from .._compare.significance import checked_confidence
 from .._inputs.faults import NanPolicy, checked_nan_policy
 from .._inputs.job import checked_integer
+from .._results.scores import Scores
 from .leaderboard import Files
 from .request import Request
 
@@ -17,7 +17,7 @@ Name: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = Name | Iterable[Name]
 
 
-class Options(TypedDict, total=False):
+class FileOptions(TypedDict, total=False):
     predictions: str | Iterable[str] | None
     weight: Name | None
     group_by: Name | None
@@ -32,7 +32,7 @@ class Options(TypedDict, total=False):
     progress: bool
 
 
-def score_files(paths: Paths, target: Name, **options: Unpack[Options]) -> Scores:
+def score_files(paths: Paths, target: Name, **options: Unpack[FileOptions]) -> Scores:
     """Score the models in Parquet, Arrow, CSV or NPY files of any size, in bounded memory.
 
     Args:
@@ -57,14 +57,14 @@ def score_files(paths: Paths, target: Name, **options: Unpack[Options]) -> Score
     return accumulate_files(paths, target, **options).result()
 
 
-def accumulate_files(paths: Paths, target: Name, **options: Unpack[Options]) -> Accumulator:
+def accumulate_files(paths: Paths, target: Name, **options: Unpack[FileOptions]) -> Accumulator:
     """The sums behind `score_files`, to store or to merge with others."""
     files = opened(paths, target, **options)
     return files.accumulator(files.tally())
 
 
 def compare_files(
-    paths: Paths, target: Name, *, confidence: float = 0.95, **options: Unpack[Options]
+    paths: Paths, target: Name, *, confidence: float = 0.95, **options: Unpack[FileOptions]
 ) -> Comparison:
     """`compare` for files. Without `group_by` to name the units, they are read twice."""
     confidence = checked_confidence(confidence)

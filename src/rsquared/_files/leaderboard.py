@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .._api.accumulator import Accumulator
-from .._api.comparison import Comparison
-from .._api.significance import Ranking, compare_groups, tally_on_same_rows
-from .._api.storage import Contents
-from .._api.tally import Tally, collapsed, stacked, tally_of
+from .._api.dispatch import tally_of
 from .._cluster.reduction import reduce_on
+from .._compare.comparison import Comparison
+from .._compare.significance import Ranking, compare_groups, tally_on_same_rows
+from .._engine.tally import Tally, collapsed, stacked
 from .._extras import require
 from .._inputs.job import Job
+from .._results.storage import Contents
 from .request import Piece, Request, find_files, format_of, naming
 
 Result = TypeVar("Result")

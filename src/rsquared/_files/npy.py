@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.reading import ROW
 from .._inputs.blocks import Array
-from .._inputs.job import MODEL, OUTPUT, ROW, Arguments, Job, prepare
-from .._inputs.slabs import Remapped
+from .._inputs.job import MODEL, OUTPUT, Arguments, Job, prepare
 from .request import Batch, Request, naming
+from .slabs import Remapped
 
 _PIECE_ROWS = 2**23
 
@@ -27,7 +28,7 @@ def _mapped(path: Path) -> Array:
     return array
 
 
-class Rows(NamedTuple):
+class NpyPiece(NamedTuple):
     path: Path
     size: float
     models: list[Path]  # a file for each, or else empty and all in `path`
@@ -58,7 +59,7 @@ class Rows(NamedTuple):
         )
 
 
-def plan(paths: list[Path], request: Request) -> list[Rows]:
+def plan(paths: list[Path], request: Request) -> list[NpyPiece]:
     if request.predictions:
         raise ValueError("predictions= names columns, which NPY files lack")
     if len(paths) > 1 and request.model_axis is not None:
@@ -68,7 +69,7 @@ def plan(paths: list[Path], request: Request) -> list[Rows]:
     files = [path.absolute() for path in paths]
     weight, groups = (Path(x).absolute() if x else None for x in (request.weight, request.group_by))
     others = (Path(request.target).absolute(), weight, groups)
-    whole = Rows(files[0], 0, files * (len(files) > 1), others, request.model_axis, slice(0))
+    whole = NpyPiece(files[0], 0, files * (len(files) > 1), others, request.model_axis, slice(0))
     with naming(paths[0]):
         shape = whole.whole_job()[0].shape
     size, step = sum(path.stat().st_size for path in files), max(1, _PIECE_ROWS // shape[OUTPUT])

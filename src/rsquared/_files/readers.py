@@ -16,7 +16,7 @@ _STREAMED_VALUES = 2**21
 _LONGEST_LOADED = 2**22
 
 
-class Reader(Protocol):
+class TableFile(Protocol):
     schema: Any
 
     def stretches(self) -> list[tuple[int, bool]]:
@@ -38,13 +38,13 @@ def divided(table: Any, position: int) -> tuple[Any, Any]:
     return table[:, :position], table[:, position:]
 
 
-def reader_of(path: Path) -> Reader:
+def reader_of(path: Path) -> TableFile:
     status = path.stat()
     return _reader(path, status.st_mtime_ns, status.st_size)
 
 
 @functools.lru_cache(maxsize=1)  # A footer can take longer to read than a piece's values.
-def _reader(path: Path, *version: int) -> Reader:
+def _reader(path: Path, *version: int) -> TableFile:
     return _Parquet(path) if format_of(path) == "parquet" else _Ipc(path)
 
 

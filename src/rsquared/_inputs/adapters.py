@@ -1,6 +1,5 @@
 """Make a source of whatever a user holds, by what it can do and not by importing its library."""
 
-import functools
 import itertools
 import operator
 import sys
@@ -9,115 +8,57 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.variant import BFLOAT16, is_readable
+from .._core.variant import BFLOAT16, is_readable
 from . import lists
 from .arrow import from_arrow
 from .blocks import Array, Block, as_block, in_place, ragged
+from .containers import Kind, kind_of, labels_along, refusal
 from .labels import check_dimensions, plainly_equal
 from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked, addresses_of
-from .traits import offers, type_offers
 
 _POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32")
-# Those of Spark, DuckDB, Ibis and Polars' lazy frames, which run anew whenever they are read.
-_QUERY_METHODS = ("explain", "collect", "execute", "spark")
 
 
 def as_source(data: Any, name: str) -> Source:
     """`name` is what messages call the data."""
-    kind: type = type(data)
-    if kind is np.ndarray and is_readable(data.dtype):
+    if type(data) is np.ndarray and is_readable(data.dtype):
         return InMemory(Block(data))
-    return _adapter_for(kind)(data, name)
+    return _ADAPTERS.get(kind_of(data), _refuse)(data, name)
 
 
 def plain_array(data: Any) -> Array | None:
     """A tensor, a short list or the like as an `ndarray`, if that loses nothing; else None."""
-    kind: type = type(data)
-    if kind is list and len(data) < lists.LIST_BLOCK:
+    if type(data) is list and len(data) < lists.LIST_BLOCK:
         return np.array(data) if set(map(type, data)) == {float} else None
-    adapter = _adapter_for(kind)
-    if adapter is _from_tensor:
+    if (kind := kind_of(data)) is Kind.TENSOR:
         try:
             return _tensor_array(data, "")
         except TypeError:
             return None  # `as_source` raises it again, with the argument's name.
-    if (
-        type_offers(kind, "to_physical", "n_chunks")
-        and data.n_chunks() == 1
-        and not data.null_count()
-    ):
+    if kind is Kind.POLARS_SERIES and data.n_chunks() == 1 and not data.null_count():
         return data.to_numpy() if str(data.dtype) in _POLARS_NUMBERS else None
-    return np.asarray(data) if adapter is _from_array_like else None
+    return np.asarray(data) if kind is Kind.BUFFER else None
 
 
-def plain_arrays(inputs: Iterable[Any]) -> list[Array] | None:
-    """`plain_array` of each. Series count too, if their labels leave nothing to check."""
-    arrays, index = [], None
-    for data in inputs:
-        kind: type = type(data)
-        if kind is np.ndarray:
-            array = data
-        elif _adapter_for(kind) is _from_pandas_series:
+def plain_arrays(*inputs: Any) -> list[Any] | None:
+    """`plain_array` of each but None. Series count too, if their labels leave nothing to check."""
+    arrays, index = list(inputs), None
+    for position, data in enumerate(inputs):
+        if type(data) is np.ndarray or (data is None and position > 1):
+            continue
+        if kind_of(data) is Kind.PANDAS_SERIES:
             if index is not None and not plainly_equal(index, data.index):
                 return None
-            array, index = data.values, data.index
+            arrays[position], index = data.values, data.index
         else:
-            array = plain_array(data)
-        if type(array) is not np.ndarray:
+            arrays[position] = plain_array(data)
+        if type(arrays[position]) is not np.ndarray:
             return None
-        arrays.append(array)
     return arrays
 
 
-@functools.lru_cache(maxsize=256)
-def _adapter_for(kind: type) -> Callable[[Any, str], Source]:
-    has = functools.partial(type_offers, kind)
-    rules: list[tuple[bool, Callable[[Any, str], Source]]] = [
-        (issubclass(kind, Source), lambda source, _: source),
-        (issubclass(kind, np.ndarray), _from_ndarray),
-        (issubclass(kind, list | tuple | range), _from_sequence),
-        (issubclass(kind, str | bytes | Mapping | np.generic) or has("toarray"), _refuse),
-        (has("map_partitions", "compute"), lambda frame, name: as_source(frame.compute(), name)),
-        (any(map(has, _QUERY_METHODS)), _refuse_query),
-        (has("magnitude", "units"), _from_quantity),
-        (has("iloc", "columns"), _from_pandas_frame),
-        (has("iloc", "array"), _from_pandas_series),
-        (has("dims", "variable"), _from_xarray),
-        (has("isna", "to_numpy", "take"), _from_pandas_array),
-        (has("get_columns"), _from_polars_frame),
-        (has("__arrow_c_stream__") or has("__arrow_c_array__"), from_arrow),
-        (has("detach", "numpy"), _from_tensor),
-        (has("__dlpack__") or has("__array_interface__") or kind is memoryview, _from_array_like),
-    ]
-    return next((adapter for applies, adapter in rules if applies), _from_other)
-
-
 def _refuse(data: Any, name: str) -> Source:
-    raise TypeError(
-        f"{name} must be a dense array, a list or a data frame of real numbers, "
-        f"not {type(data).__name__}"
-    )
-
-
-def _refuse_query(data: Any, name: str) -> Source:
-    raise TypeError(
-        f"{name} is a lazy {type(data).__name__}, whose rows may come in another order each time "
-        "that it is read. Collect all the columns at once (with collect, toArrow or arrow), and "
-        "pass those of the result"
-    )
-
-
-def refuse_if_query(data: Any, name: str) -> None:
-    kind: type = type(data)
-    if _adapter_for(kind) is _refuse_query:
-        _refuse_query(data, name)
-
-
-def labels_along(data: Any, axis: int) -> Any:
-    """The labels of pandas or xarray along one axis, or None."""
-    if offers(data, "iloc", "axes"):
-        return data.axes[axis]
-    return data.indexes.get(data.dims[axis]) if offers(data, "dims", "variable") else None
+    raise refusal(data, name, "a dense array, a list or a data frame of real numbers")
 
 
 def _in_unit(source: Source, name: str, unit: Any) -> Source:
@@ -134,7 +75,7 @@ def _from_quantity(quantity: Any, name: str) -> Source:
 def _from_other(data: Any, name: str) -> Source:
     if hasattr(data, "shape") and hasattr(data, "__getitem__"):
         return _from_store(data, name)
-    if hasattr(data, "__array__") or hasattr(data, "buffer_info"):
+    if hasattr(data, "__array__"):
         return _from_array_like(data, name)
     return _from_sequence(list(data), name) if isinstance(data, Sequence) else _refuse(data, name)
 
@@ -187,7 +128,7 @@ def _from_xarray(data: Any, name: str) -> Source:
     variable, corner = data.variable, (slice(0, 1),) * data.ndim
     if not isinstance(data.dtype, np.dtype):
         source = _from_pandas_array(variable.data, name)
-    elif offers(wrapped := getattr(variable, "_data", None), "magnitude", "units"):
+    elif kind_of(wrapped := getattr(variable, "_data", None)) is Kind.PINT:
         source = _from_quantity(wrapped, name)
     # Two reads share memory only if the data is in memory. Asking for `.data` would load a file.
     elif data.chunks is None and np.shares_memory(variable[corner].values, variable[corner].values):
@@ -337,3 +278,23 @@ def _from_sequence(items: Sequence[Any], name: str) -> Source:
     if not all(hasattr(item, "__len__") for item in items):
         raise ragged(name)
     return stack(items, range(len(items)), name, axis=0)
+
+
+_ADAPTERS: dict[Kind, Callable[[Any, str], Source]] = {
+    Kind.SOURCE: lambda source, _: source,
+    Kind.NUMPY: _from_ndarray,
+    Kind.SEQUENCE: _from_sequence,
+    Kind.DASK_FRAME: lambda frame, name: as_source(frame.compute(), name),
+    Kind.DASK_ARRAY: _from_store,
+    Kind.XARRAY: _from_xarray,
+    Kind.PINT: _from_quantity,
+    Kind.PANDAS_FRAME: _from_pandas_frame,
+    Kind.PANDAS_SERIES: _from_pandas_series,
+    Kind.PANDAS_ARRAY: _from_pandas_array,
+    Kind.POLARS_FRAME: _from_polars_frame,
+    Kind.POLARS_SERIES: from_arrow,
+    Kind.ARROW: from_arrow,
+    Kind.TENSOR: _from_tensor,
+    Kind.BUFFER: _from_array_like,
+    Kind.OTHER: _from_other,
+}

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from .._kernels.variant import BFLOAT16, DOUBLE_DOUBLE, is_readable
+from .._core.variant import BFLOAT16, DOUBLE_DOUBLE, is_readable
 
 Array: TypeAlias = NDArray[Any]
 

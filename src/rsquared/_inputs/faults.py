@@ -6,9 +6,10 @@ from typing import Any, Literal, NoReturn, get_args
 
 import numpy as np
 
-from .._kernels.state import SMALLEST_TRUSTED, WORD
+from .._core.reading import ROW
+from .._core.state import SMALLEST_TRUSTED, WORD
 from .blocks import Array, as_float64
-from .job import MODEL, OUTPUT, ROW, Job, Layout, Operand
+from .job import MODEL, OUTPUT, Job, Layout, Operand
 from .sources import Index, Source, blocks_of, everything
 
 NanPolicy = Literal["raise", "omit", "omit_target", "common", "propagate"]
@@ -50,7 +51,7 @@ def resolve_non_finite(states: Array, layout: Layout, nan_policy: str, job: Job 
         model = int(np.nonzero(spoiled)[-2].min())
         if job is not None:
             refuse_bad_values(job, [model])
-        both = " and ".join(x.name for x in job.operands[:2]) if job else "y_true and y_pred"
+        both = f"{job.inputs.true.name} and {job.inputs.pred.name}" if job else "y_true and y_pred"
         raise out_of_range(f"{both}{_of_model(layout, model)} have a spread")
     if job and nan_policy == "omit_target" and not np.isfinite(states[WORD["true_mean"]]).all():
         refuse_bad_values(job, [0])
@@ -62,8 +63,8 @@ def resolve_non_finite(states: Array, layout: Layout, nan_policy: str, job: Job 
 def missing_label(job: Job, rows_without_label: Iterable[Array]) -> ValueError:
     """The error for the first of these rows that has any weight."""
     for rows in rows_without_label:
-        if len(rows) and len(job.operands) > 2:
-            source, span = job.operands[2].source, slice(int(rows[0]), int(rows[-1]) + 1)
+        if len(rows) and job.inputs.weight:
+            source, span = job.inputs.weight.source, slice(int(rows[0]), int(rows[-1]) + 1)
             weights = load(source, (span, *everything(source.shape[1:])))
             rows = rows[weights.reshape(len(weights), -1)[rows - rows[0]].any(axis=1)]
         if len(rows):
@@ -80,10 +81,15 @@ def _missing(name: str, place: str, job: Job, advice: str) -> ValueError:
 
 
 def refuse_bad_weights(job: Job | None) -> NoReturn:
-    if job and (found := _first(job, job.operands[2:], 0, lambda w: ~((w >= 0) & (w < np.inf)))):
+    operand = job and job.inputs.weight
+    if (
+        job
+        and operand
+        and (found := _first(job, [operand], 0, lambda w: ~((w >= 0) & (w < np.inf))))
+    ):
         row, _, (weight,) = found
         raise ValueError(
-            f"{job.operands[2].name} must be finite and not negative, but is {weight} at "
+            f"{operand.name} must be finite and not negative, but is {weight} at "
             + job.row_name(row)
         )
     raise ValueError("the sum of sample_weight is outside the range of float64; scale it down")
@@ -99,14 +105,14 @@ def refuse_bad_values(job: Job, models: Iterable[int]) -> None:
         return bad if job.nan_policy == "raise" else bad & ~(np.isnan(true) | np.isnan(pred))
 
     for model in models:
-        if found := _first(job, job.operands, model, is_bad):
+        if found := _first(job, job.inputs.present, model, is_bad):
             break
     else:
         return
     row, output, (true, pred, *_) = found
-    name, value, advice = job.operands[0].name, true, "'omit_target' to drop such rows"
+    name, value, advice = job.inputs.true.name, true, "'omit_target' to drop such rows"
     if math.isfinite(true):
-        name, value = job.operands[1].name + _of_model(job.layout, model), pred
+        name, value = job.inputs.pred.name + _of_model(job.layout, model), pred
         advice = "'omit' to drop such rows"
         if job.shape[MODEL] > 1 and job.may_propagate:
             advice = "'common' to drop such rows for all models, 'omit' for that model alone"
@@ -130,7 +136,7 @@ def _of_model(layout: Layout, model: int) -> str:
 
 
 def _first(
-    job: Job, operands: tuple[Operand, ...], model: int, is_bad: Callable[..., Array]
+    job: Job, operands: list[Operand], model: int, is_bad: Callable[..., Array]
 ) -> tuple[int, int, list[float]] | None:
     """The first bad row of one model, its first bad output, and each operand's value there."""
     _, outputs, rows = job.shape

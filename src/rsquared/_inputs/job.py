@@ -4,8 +4,11 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .adapters import as_source, by_name, labels_along
-from .groups import Groups
+from .._core.reading import ROW
+from .._core.variant import Inputs
+from .adapters import as_source, by_name
+from .containers import Kind, kind_of, labels_along
+from .group_labels import Groups
 from .labels import (
     as_tuple,
     check_columns,
@@ -15,9 +18,8 @@ from .labels import (
     is_default_dimension,
 )
 from .sources import Part, Sliced, Source, as_one_block
-from .traits import offers
 
-MODEL, OUTPUT, ROW = range(3)
+MODEL, OUTPUT = range(ROW)  # A job's first two axes. Kernels take them as outer and cell.
 
 
 class Layout(NamedTuple):
@@ -31,7 +33,7 @@ class Layout(NamedTuple):
     noun: str = "model"  # what messages call one item of the model axis
 
 
-ONE_NUMBER, ONE_COLUMN = Layout(), Layout(has_outputs=True)
+ONE_NUMBER = Layout()
 
 
 class Arguments(NamedTuple):
@@ -51,6 +53,10 @@ class Operand(NamedTuple):
     source: Source
     axes: tuple[int, ...]  # MODEL, OUTPUT or ROW for each axis of the source
 
+    @property
+    def model_axis(self) -> int | None:
+        return self.axes.index(MODEL) if MODEL in self.axes else None
+
     def labels(self, axis: int) -> Any:
         return self.source.labels.get(self.axes.index(axis)) if axis in self.axes else None
 
@@ -64,7 +70,7 @@ class Operand(NamedTuple):
 
 
 class Job(NamedTuple):
-    operands: tuple[Operand, ...]  # the target, the predictions and any weights
+    inputs: Inputs[Operand]
     shape: tuple[int, int, int]  # models, outputs, rows
     layout: Layout
     groups: Any  # a label for each row, or None
@@ -77,11 +83,11 @@ class Job(NamedTuple):
 
     def in_one_block(self) -> "Job":
         """With an exact copy of each input that a kernel cannot reach all at once."""
-        operands = [
-            each._replace(source=as_one_block(each.source, each.axes.index(ROW)))
-            for each in self.operands
-        ]
-        return self._replace(operands=tuple(operands))
+        return self._replace(
+            inputs=self.inputs.map(
+                lambda x: x._replace(source=as_one_block(x.source, x.axes.index(ROW)))
+            )
+        )
 
     def part(self, axis: int, span: slice) -> "Job":
         """The job of some of the rows, or of some of the models under their own names."""
@@ -101,7 +107,7 @@ class Job(NamedTuple):
         rows = range(shape[ROW]) if self.row_numbers is None else self.row_numbers
         shape[axis] = span.stop - span.start
         return self._replace(
-            operands=tuple(map(cut, self.operands)),
+            inputs=self.inputs.map(cut),
             shape=(shape[0], shape[1], shape[2]),
             layout=layout,
             groups=self.groups[span] if axis == ROW and self.groups is not None else self.groups,
@@ -138,33 +144,27 @@ def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
     if models == 0:
         raise ValueError(f"y_pred of shape {pred.shape} holds no models along axis {model_axis}")
 
-    operands = [
+    weight = None if sample_weight is None else as_source(sample_weight, names[2])
+    if weight and weight.shape not in ((rows,), (rows, outputs)):
+        like_target = f" or {true.shape}, like y_true" if outputs > 1 else ""
+        raise ValueError(f"sample_weight must be shaped {(rows,)}{like_target}, not {weight.shape}")
+    inputs = Inputs(
         Operand(names[0], true, (ROW, OUTPUT)[: len(true.shape)]),
         Operand(names[1], pred, axes),
-    ]
-    if sample_weight is not None:
-        weight = as_source(sample_weight, names[2])
-        if weight.shape not in ((rows,), (rows, outputs)):
-            like_target = f" or {true.shape}, like y_true" if outputs > 1 else ""
-            raise ValueError(
-                f"sample_weight must be shaped {(rows,)}{like_target}, not {weight.shape}"
-            )
-        operands.append(Operand(names[2], weight, (ROW, OUTPUT)[: len(weight.shape)]))
-
-    has_outputs = len(true.shape) == 2 and OUTPUT in axes
-    layout = Layout(MODEL in axes, has_outputs)
-    check_units([*true.units, *pred.units])
-    if any(each.source.labels for each in operands):
-        _check_axes(operands, groups)
-        if check_rows:
-            _check_rows(operands, groups)
-        layout = layout._replace(
-            model_names=as_tuple(operands[1].labels(MODEL)),
-            output_names=as_tuple(operands[0].labels(OUTPUT)) if has_outputs else None,
-        )
-    return Job(
-        tuple(map(_reread_cheaply, operands)), (models, outputs, rows), layout, groups, nan_policy
+        Operand(names[2], weight, (ROW, OUTPUT)[: len(weight.shape)]) if weight else None,
     )
+
+    layout = Layout(MODEL in axes, len(true.shape) == 2 and OUTPUT in axes)
+    check_units([*true.units, *pred.units])
+    if any(each.source.labels for each in inputs.present):
+        _check_axes(inputs, groups)
+        if check_rows:
+            _check_rows(inputs, groups)
+        layout = layout._replace(
+            model_names=as_tuple(inputs.pred.labels(MODEL)),
+            output_names=as_tuple(inputs.true.labels(OUTPUT)) if layout.has_outputs else None,
+        )
+    return Job(inputs.map(_reread_cheaply), (models, outputs, rows), layout, groups, nan_policy)
 
 
 def _prediction_axes(
@@ -201,27 +201,29 @@ def _explain_shapes(
     return message
 
 
-def _check_axes(operands: list[Operand], groups: Any) -> None:
+def _check_axes(inputs: Inputs[Operand], groups: Any) -> None:
     def dimensions(operand: Operand) -> list[Any] | None:
         if (names := operand.source.axis_names) is None:
             return None
         return [name for name, axis in zip(names, operand.axes, strict=True) if axis != MODEL]
 
-    of_groups = groups.dims if offers(groups, "dims", "variable") else None
-    check_dimensions([*((each.name, dimensions(each)) for each in operands), ("groups", of_groups)])
-    true, pred = (each.source for each in operands[:2])
-    if MODEL in operands[1].axes and true.axis_names and pred.axis_names:
-        name = pred.axis_names[operands[1].axes.index(MODEL)]
+    of_groups = groups.dims if kind_of(groups) is Kind.XARRAY else None
+    check_dimensions(
+        [*((each.name, dimensions(each)) for each in inputs.present), ("groups", of_groups)]
+    )
+    true, pred = inputs.true.source, inputs.pred.source
+    if MODEL in inputs.pred.axes and true.axis_names and pred.axis_names:
+        name = pred.axis_names[inputs.pred.axes.index(MODEL)]
         if name in true.axis_names and not is_default_dimension(name):
             raise ValueError(f"model_axis points at dimension {name!r}, which y_true has too")
-    columns = (pair for each in operands for pair in each.all_labels(OUTPUT))
+    columns = (pair for each in inputs.present for pair in each.all_labels(OUTPUT))
     check_columns(columns, have_dimensions=bool(true.axis_names and pred.axis_names))
-    check_labels("model names", operands[1].all_labels(MODEL))
+    check_labels("model names", inputs.pred.all_labels(MODEL))
 
 
-def _check_rows(operands: list[Operand], groups: Any) -> None:
-    labelled = [pair for each in operands for pair in each.all_labels(ROW)]
-    if getattr(groups, "shape", None) == operands[0].source.shape[:1]:
+def _check_rows(inputs: Inputs[Operand], groups: Any) -> None:
+    labelled = [pair for each in inputs.present for pair in each.all_labels(ROW)]
+    if getattr(groups, "shape", None) == inputs.true.source.shape[:1]:
         labelled.append(("groups", labels_along(groups, 0)))
     check_labels("index labels", labelled)
 

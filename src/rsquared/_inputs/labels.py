@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .blocks import Array
-from .groups import objects, plain_label
+from .group_labels import objects, plain_label
 
 # The name of each input in messages, and its labels: a pandas index, a sequence or None.
 Labelled: TypeAlias = Iterable[tuple[str, Any]]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .blocks import Block, as_block, from_objects, ragged
+from .containers import Kind, kind_of
 from .sources import InMemory, Sliced, Source
-from .traits import offers
 
 LIST_BLOCK = 2**14  # A list with this many numbers is converted a slice at a time.
 
@@ -26,10 +26,8 @@ def shape_of(items: Sequence[Any], name: str) -> list[int]:
         if len(shape) > _MAX_AXES:
             raise ValueError(f"{name} is nested too deeply: expected at most {_MAX_AXES} axes")
         first = first[0] if first else None
-    is_arrow = offers(first, "null_count", "__len__")  # PyArrow's arrays have no shape.
-    shape += getattr(first, "shape", [len(first)] if is_arrow else [])
-
-    return shape
+    is_arrow = kind_of(first) is Kind.ARROW and hasattr(first, "__len__")  # It may have no shape.
+    return [*shape, *getattr(first, "shape", [len(first)] if is_arrow else [])]
 
 
 def has_own_parts(items: Sequence[Any], shape: list[int]) -> bool:

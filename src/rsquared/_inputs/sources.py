@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._kernels.addresses import address_kernel
-from .._kernels.variant import DOUBLE_DOUBLE, encoding_of
+from .._codegen.compiling import address_kernel
+from .._core.variant import DOUBLE_DOUBLE, encoding_of
 from .blocks import Array, Block, as_float64, as_pairs, gathered
 
 Index: TypeAlias = tuple[slice, ...]  # one slice for each axis, with its start and stop given

@@ -5,11 +5,11 @@ from typing import Any, Literal, Self, cast, get_args
 
 import numpy as np
 
-from .._api import storage
 from .._api.mergeable import Mergeable
-from .._api.options import checked_flag
-from .._api.scores import Scores
 from .._inputs.faults import checked_nan_policy
+from .._results import storage
+from .._results.options import checked_flag
+from .._results.scores import Scores
 from .design import Design
 from .factors import triangle
 from .fit import LinearFit, coefficients_of, fit
@@ -93,7 +93,7 @@ class LinearAccumulator(Mergeable):
 
     def _contents(self) -> storage.Contents:
         moments = self._moments
-        factor = np.empty((0, 0)) if moments is None else triangle(moments.factor)
+        factor = np.empty((1, 0, 0)) if moments is None else triangle(moments.factor)
         linear = storage.Linear(self._fit_intercept, factor)
         return storage.Contents(None, self._nan_policy, moments and moments.tally, linear)
 

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._api.display import listed
-from .._api.metrics import Metrics
-from .._engine import tasks
+from .._core.state import WORD, word_count
+from .._engine.team import run_task
 from .._inputs.adapters import as_source
 from .._inputs.blocks import Array
 from .._inputs.labels import check_labels
-from .._kernels.state import WORD, word_count
-from .._kernels.subsets import SubsetPlan, Subsets
-from .factors import lengths, triangle
+from .._results.display import listed
+from .._results.metrics import Metrics
+from . import two_words
+from .factors import in_two_words, lengths, on_top, triangle
+from .householder import SubsetParameters, Subsets, solver_address
 from .moments import Moments
 
 _EPSILON = 2.0**-53
@@ -37,15 +38,16 @@ class Design:
         self.moments, self.has_intercept = moments, has_intercept
         self.names = moments.names or tuple(range(moments.features))
         self.factor, self.means = moments.about_means()
-        distance = np.sqrt(moments.common("weight")) * self.means.sum(
-            axis=0, dtype=self.factor.dtype
+        root = in_two_words(np.full((1, 1, 1), np.sqrt(moments.common("weight"))))
+        distance = two_words.plus_product(
+            np.zeros_like(self.means[:, None]), root, self.means[:, None]
         )
         if not has_intercept:
-            self.factor = triangle(np.vstack([self.factor, distance]))
+            self.factor = triangle(on_top([self.factor, distance[: len(self.factor)]]))
         # Scaled by powers of two, so that no square in the kernel overflows or underflows.
-        self.scales = np.ldexp(1.0, np.frexp(abs(self.factor).max(axis=0))[1])
-        self._scaled = np.ascontiguousarray(self.factor / self.scales, np.float64)
-        offsets = _ROUNDINGS_OF_A_VALUE * abs(distance).astype(np.float64) / self.scales
+        self.scales = np.ldexp(1.0, np.frexp(abs(self.factor[0]).max(axis=0))[1])
+        self._scaled = np.ascontiguousarray(self.factor[0] / self.scales)
+        offsets = _ROUNDINGS_OF_A_VALUE * abs(distance[0, 0]) / self.scales
         self.noise = _EPSILON * (_ROUNDINGS_OF_A_DEVIATION * lengths(self._scaled.T) + offsets)
 
     def positions(self, columns: Iterable[Any]) -> Array:
@@ -105,25 +107,16 @@ class Design:
             )
         return Selection(keys - owners, np.concatenate([[0], np.cumsum(sizes)]))
 
-    def solve(self, selection: Selection, kept: Array | None = None) -> tuple[Array, Array]:
-        """Each subset's SSE and rank. `kept` gets a 1 for each column that adds to the rank."""
+    def solve(self, selection: Selection) -> tuple[Array, Array, Array]:
+        """Each subset's SSE and rank, and whether each of its columns adds to the rank."""
         count, longest = len(selection.starts) - 1, int(np.diff(selection.starts).max(initial=0))
-        sse, ranks = np.empty((2, count))
-        at_once = max(1, _UNIT_WORK // (len(self.factor) * (longest + 1) ** 2))
-        plan = SubsetPlan(
-            self._scaled,
-            len(self.factor),
-            self.noise,
-            *selection,
-            count,
-            longest,
-            at_once,
-            sse,
-            ranks,
-            0 if kept is None else kept,
-        )
-        tasks.run(Subsets(), -(-count // at_once), plan)
-        return (np.sqrt(sse) * self.scales[-1]) ** 2, ranks
+        (sse, ranks), kept = np.empty((2, count)), np.empty(len(selection.columns))
+        size = len(self._scaled)
+        at_once = max(1, _UNIT_WORK // (size * (longest + 1) ** 2))
+        arrays = self._scaled, self.noise, sse, ranks, kept, *selection
+        given = SubsetParameters(solver_address(), *arrays, size, count, longest, at_once)
+        run_task(Subsets(), -(-count // at_once), given)
+        return (np.sqrt(sse) * self.scales[-1]) ** 2, ranks, kept > 0
 
     def metrics(self, sse: Array, ranks: Array, *, warn: bool = True) -> Metrics:
         """The metrics of fits with these sums of squared errors."""

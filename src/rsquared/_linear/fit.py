@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._api import display
-from .._api.scores import FTest
+from .._core.state import Wide
 from .._inputs.blocks import Array
-from .._kernels.state import Wide
+from .._results import display
+from .._results.scores import FTest
 from .design import Design, Selection
-from .factors import lengths, solved, triangle
+from .factors import inverse, lengths, solution, triangle
 from .given import exact_dot
 from .moments import Moments
 
@@ -85,22 +85,21 @@ def fit(design: Design, columns: Array) -> LinearFit:
 
     _check_rank(design, np.sort(columns))
     k, means = len(columns), design.means
-    factor = triangle(design.factor[:, [*columns, -1]])
-    inverse = solved(factor[:k, :k].astype(np.float64), np.eye(k))
-    solution = solved(factor[:k, :k], factor[:k, k])
-    coef, ranks = solution.astype(np.float64), np.array([float(k)])
+    words = triangle(design.factor[..., [*columns, -1]])
+    factor, (coef, coef_low) = words[0], solution(words[:, :k, :k], words[:, :k, k])
+    inverted, ranks = inverse(factor[:k, :k]), np.array([float(k)])
 
-    with design.metrics(factor[k, k:].astype(np.float64) ** 2, ranks) as metrics:
+    with design.metrics(factor[k, k:] ** 2, ranks) as metrics:
         sst, total_freedom, freedom = map(_number, metrics.regression(ranks, design.has_intercept))
         sse = _number(metrics.sse())
         deviation = np.sqrt(sse) / np.sqrt(freedom)
         intercept, spread = 0.0, np.nan
         if design.has_intercept:
             rough = Wide(*means[:, -1]).minus(exact_dot(coef[None], means[:, columns]))
-            intercept = _number(rough - (solution - coef) @ means[0, columns])
+            intercept = _number(rough - coef_low @ means[0, columns])
             of_mean = design.moments.common("weight") ** -0.5
-            spread = _number(lengths(np.append(means[0, columns] @ inverse, of_mean)))
-        stderr = deviation * np.append(lengths(inverse), spread)
+            spread = _number(lengths(np.append(means[0, columns] @ inverted, of_mean)))
+        stderr = deviation * np.append(lengths(inverted), spread)
         t = np.append(coef, intercept) / stderr
         p_values = 2 * stdtr(freedom, -abs(t))
         f_test = FTest(*map(_number, metrics.f_test(ranks, design.has_intercept)))
@@ -184,11 +183,10 @@ def _check_rank(design: Design, columns: Array) -> None:
     rows, needed = int(design.moments.common("count")), len(columns) + design.has_intercept
     if rows < max(needed, 1):
         raise ValueError(f"a fit of {needed} coefficients needs as many rows, but there are {rows}")
-    kept = np.zeros(len(columns))
-    design.solve(Selection(columns, np.array([0, len(columns)])), kept)
+    *_, kept = design.solve(Selection(columns, np.array([0, len(columns)])))
     faults = [
-        _fault(design, each, columns[(kept > 0) & (columns < each)])
-        for each in columns[kept == 0][: display.MAX_ROWS]
+        _fault(design, each, columns[kept & (columns < each)])
+        for each in columns[~kept][: display.MAX_ROWS]
     ]
     if faults:
         more = len(columns) - int(kept.sum()) - len(faults)
@@ -198,9 +196,9 @@ def _check_rank(design: Design, columns: Array) -> None:
 
 def _fault(design: Design, column: int, before: Array) -> str:
     """Name the features that give this one, to within rounding."""
-    factor = triangle(design.factor[:, [*before, column]])
-    sizes = lengths(factor.T)
-    parts = abs(solved(factor[:-1, :-1], factor[:-1, -1])) * sizes[:-1]
+    factor = triangle(design.factor[..., [*before, column]])
+    sizes = lengths(factor[0].T)
+    parts = abs(solution(factor[:, :-1, :-1], factor[:, :-1, -1])[0]) * sizes[:-1]
     name = f"feature {design.names[column]!r}"
     if sizes[-1] <= design.noise[column] * design.scales[column]:
         return f"{name} is {'constant' if design.has_intercept else 'all zeros'}"

@@ -5,16 +5,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._api.options import one_or_each
-from .._api.scores import Scores
+from .._core.formulas import METRICS
+from .._core.state import UNDERFLOWED, WORD, Wide
 from .._inputs.adapters import as_source, by_name
 from .._inputs.blocks import Array
 from .._inputs.faults import load, out_of_range
 from .._inputs.job import Layout
 from .._inputs.labels import as_tuple, check_labels
 from .._inputs.sources import everything
-from .._kernels.formulas import METRICS
-from .._kernels.state import UNDERFLOWED, WORD, Wide
+from .._results.options import one_or_each
+from .._results.scores import Scores
 from .moments import Moments
 
 _VALUES_AT_ONCE = 2**18
@@ -43,7 +43,7 @@ def scores_of(moments: Moments, coef: Any, intercept: Any) -> Scores:
     if not moments.tally.is_empty:
         step = max(1, _VALUES_AT_ONCE // (moments.features + 1))
         factor, means = moments.about_means()
-        centred = factor.astype(np.float64), means
+        centred = factor[0], means
         with np.errstate(all="ignore"):
             for part in (slice(start, start + step) for start in range(0, models, step)):
                 _fill(states[:, part, 0], *centred, coefficients[part], intercepts[part])

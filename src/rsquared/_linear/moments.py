@@ -5,19 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._api.inputs import batches_of
-from .._api.tally import Tally, aligned, model_order, pooled, tally_of
+from .._api.dispatch import batches_of, tally_of
 from .._cluster.collections import is_dask
+from .._core.reading import ROW
+from .._core.state import WORD, Wide
+from .._core.variant import Inputs, Variant
 from .._engine import feed
 from .._engine.gaps import rows_with_gaps
+from .._engine.tally import Tally, aligned, model_order, pooled
 from .._inputs.adapters import as_source
 from .._inputs.blocks import Array, Block, as_float64, as_pairs
 from .._inputs.faults import load
-from .._inputs.job import MODEL, OUTPUT, ROW, Arguments, Job, Layout, Operand
+from .._inputs.job import MODEL, Arguments, Job, Layout, Operand
 from .._inputs.sources import InMemory, everything, is_at_hand
-from .._kernels.state import WORD
-from .._kernels.variant import Variant
-from .factors import centred_factor, has_blocks, is_small, triangle
+from . import two_words
+from .factors import centred_factor, has_blocks, in_two_words, is_small, on_top, triangle
 
 MOST_FEATURES = 20_000  # The factor then takes 3.2 GB.
 _WINDOW_VALUES = 2**20
@@ -53,16 +55,23 @@ class Moments(NamedTuple):
     def about_means(self) -> tuple[Array, Array]:
         """The triangular factor of the centred columns, and the two words of their means."""
         upper, means = triangle(self.factor), self.shifts()
-        if upper[0, 0]:
-            means[1] += upper[0, 1:] / upper[0, 0]
-        return upper[1:, 1:], means
+        if upper[0, 0, 0]:
+            means[1] += upper[0, 0, 1:] / upper[0, 0, 0]
+        return upper[:, 1:, 1:], means
 
     def about(self, shifts: Array) -> Array:
         """The factor for other shifts."""
-        kind: Any = np.longdouble if is_small(*self.factor.shape) else np.float64
-        factor, moves = self.factor.astype(kind), (self.shifts().astype(kind) - shifts).sum(axis=0)
-        factor[:, 1:] += np.outer(factor[:, 0], moves)
-        return factor
+        return _moved(self.factor, Wide(*self.shifts()).plus(Wide(*-shifts)))
+
+
+def _moved(factor: Array, moves: Any) -> Array:
+    """With two-word multiples of the column of ones added to the others."""
+    steps = np.zeros((2, 1, factor.shape[-1]))
+    steps[:, 0, 1:] = moves
+    if not is_small(*factor.shape[1:]):
+        return np.asarray(factor[:1] + factor[0, :, :1] * steps[0])
+    factor = in_two_words(factor)
+    return two_words.plus_product(factor, factor[..., :1], steps)
 
 
 def merged(held: Moments | None, new: Moments | None) -> Moments | None:
@@ -75,11 +84,11 @@ def merged(held: Moments | None, new: Moments | None) -> Moments | None:
         return held if tally is held.tally else new
     if held.names and new.names and held.names != new.names:
         columns = [0, *(1 + x for x in model_order(held.names, new.names)), -1]
-        new = Moments(aligned(held.tally, new.tally), new.factor[:, columns])
+        new = Moments(aligned(held.tally, new.tally), new.factor[..., columns])
     shifts = Moments(tally, held.factor).shifts()
-    rows = np.vstack([each.about(shifts) for each in (held, new)])
+    rows = on_top([each.about(shifts) for each in (held, new)])
     # Small batches wait until they are worth a factorisation.
-    return Moments(tally, rows if len(rows) < 2 * rows.shape[1] else triangle(rows))
+    return Moments(tally, rows if rows.shape[1] < 2 * rows.shape[2] else triangle(rows))
 
 
 def moments_of(x: Any, y: Any, weight: Any, nan_policy: str) -> Moments:
@@ -105,7 +114,7 @@ def moments_of(x: Any, y: Any, weight: Any, nan_policy: str) -> Moments:
 
 
 def _of_job(job: Job) -> Moments:
-    if categoricals := job.operands[1].source.categoricals:
+    if categoricals := job.inputs.pred.source.categoricals:
         raise TypeError(
             f"{categoricals[0]} is categorical, and its categories are no quantities. Give each a "
             "column of its own (with get_dummies), or convert it to numbers"
@@ -114,7 +123,11 @@ def _of_job(job: Job) -> Moments:
     job, (features, _, rows) = job._replace(layout=layout, may_propagate=False), job.shape
     step, total = max(_WINDOW_VALUES // (features + 1), 4 * features), None
     omits = job.nan_policy != "raise"
-    if has_blocks(features + 2) and not omits and all(is_at_hand(x.source) for x in job.operands):
+    if (
+        has_blocks(features + 2)
+        and not omits
+        and all(is_at_hand(x.source) for x in job.inputs.present)
+    ):
         step *= _UNCOPIED
     for start in range(0, max(rows, 1), step):
         window = job.part(ROW, slice(start, min(start + step, rows)))
@@ -125,38 +138,41 @@ def _of_job(job: Job) -> Moments:
 
 def _without_gaps(job: Job) -> Job:
     """The job with a weight of 0 for each row that its policy drops."""
-    true, *weight = (load(x.source, everything(x.source.shape)).ravel() for x in job.operands[::2])
+    true, *weight = (
+        load(x.source, everything(x.source.shape)).ravel() for x in job.inputs.of_target
+    )
     has_gap = np.isnan(true)
     if job.nan_policy != "omit_target":
         has_gap |= rows_with_gaps(job)[0]
     weights = weight[0] if weight else np.ones(len(true))
     weights[has_gap & (weights > 0) & (weights < np.inf)] = 0  # Bad weights stay, to be refused.
     operand = Operand("sample_weight", InMemory(Block(weights)), (ROW,))
-    return job._replace(operands=(*job.operands[:2], operand), nan_policy="raise")
+    return job._replace(inputs=job.inputs._replace(weight=operand), nan_policy="raise")
 
 
 def _of_window(job: Job) -> Moments:
     features, _, rows = job.shape
     job = job.in_one_block()
-    moments = Moments(tally_of(job), np.empty((0, features + 2)))
+    moments = Moments(tally_of(job), np.empty((1, 0, features + 2)))
     if not rows:
         return moments
-    blocks, shifts = feed.whole(job, (OUTPUT, MODEL, ROW)), moments.shifts().T.copy()
+    blocks, shifts = feed.whole(job, MODEL), moments.shifts().T.copy()
     if is_small(rows, features + 2):
         factor = _centred_exactly(blocks, shifts)
         return moments._replace(factor=factor if rows <= features + 2 else triangle(factor))
-    encodings, arrays = feed.arguments(blocks, lane_axis=2)
-    return moments._replace(factor=centred_factor(Variant(*encodings, full=False), arrays, shifts))
+    encodings, views = feed.arguments(blocks, ROW)
+    return moments._replace(factor=centred_factor(Variant(*encodings, full=False), views, shifts))
 
 
-def _centred_exactly(blocks: list[Block], shifts: Array) -> Array:
-    """What `centre` writes, in long doubles."""
-    true, pred, *weight = blocks
-    pairs, shifts = np.vstack([as_pairs(pred)[0], as_pairs(true)[0]]), shifts.astype(np.longdouble)
-    columns = np.ones((1 + len(pairs), pairs.shape[1]), np.longdouble)
-    with np.errstate(invalid="ignore"):  # A deleted row may hold anything.
-        columns[1:] = (pairs["high"] - shifts[:, :1]) + (pairs["low"] - shifts[:, 1:])
-        if weight:
-            root = np.sqrt(as_float64(weight[0])[0].astype(np.longdouble))
-            columns = np.where(root > 0, columns * root, 0)
-    return columns.T
+def _centred_exactly(blocks: Inputs[Block], shifts: Array) -> Array:
+    """What `centre` writes, in two words."""
+    pairs = np.vstack([as_pairs(blocks.pred)[0], as_pairs(blocks.true)[0]]).T
+    rows = np.zeros((2, len(pairs), 1 + pairs.shape[1]))
+    rows[0, :, 0], rows[:, :, 1:] = 1, (pairs["high"], pairs["low"])
+    if not blocks.weight:
+        return _moved(rows, -shifts.T)
+    roots = np.sqrt(as_float64(blocks.weight).ravel())
+    rows, roots = rows[:, roots > 0], roots[roots > 0]  # A deleted row may hold anything.
+    return two_words.plus_product(
+        np.zeros_like(rows), in_two_words(roots[None, :, None]), _moved(rows, -shifts.T)
+    )

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._api import display
-from .._api.metrics import Metrics
-from .._api.scores import FTest
 from .._inputs.blocks import Array
+from .._results import display
+from .._results.metrics import Metrics
+from .._results.scores import FTest
 from .design import Design, Selection
 
 
@@ -17,7 +17,7 @@ class SubsetScores:
 
     def __init__(self, design: Design, selection: Selection) -> None:
         self._design, self._selection = design, selection
-        self._sse, self._ranks = design.solve(selection)
+        self._sse, self._ranks, _ = design.solve(selection)
 
     def _read(self, read: Callable[[Metrics], Any]) -> Array:
         with self._design.metrics(self._sse, self._ranks) as metrics:

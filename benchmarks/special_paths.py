@@ -1,0 +1,110 @@
+"""Time each special path on and off. One that gains under 10% should be deleted."""
+
+import argparse
+import contextlib
+import importlib
+import re
+import statistics
+from unittest import mock
+
+import numpy as np
+
+from .compare import timer_of
+from .jobs import JOBS, arrays, evaluation
+
+NEVER = 2**62
+
+
+def on_arrays(build, function="r2_score"):
+    return lambda scale: arrays.trial(build(scale), function)
+
+
+# A job that the path serves, and the setting in `rsquared` that turns it off.
+PATHS = {
+    "plans": (
+        on_arrays(arrays.many_models(9, 100, "f8", 0)),
+        "_engine.plans.is_one_tile",
+        lambda _: False,
+    ),
+    "short rows in registers": (
+        JOBS["100,000 × 20 in rows, float32"].build,
+        "_engine.adding._SHORT_ROWS",
+        0,
+    ),
+    "a shared target": (
+        JOBS["2,000 × 50,000 in rows, float32"].build,
+        "_engine.adding._SHARING_MODELS",
+        NEVER,
+    ),
+    "folding narrow rows": (
+        on_arrays(arrays.one_model(4 * 10**6, "f4", 5)),
+        "_engine.folding._FOLDED_FROM_ROWS",
+        NEVER,
+    ),
+    "Arrow's columns at once": (
+        on_arrays(arrays.many_models(2000, 5000, "f4", 1, arrays.FRAMES["PyArrow"])),
+        "_inputs.arrow._plain_table",
+        lambda *_: None,
+    ),
+    "short windows": (evaluation.rolling(12), "_windows.driver._SHORT_WINDOW_REGISTERS", 0),
+    "dealing rows out": (
+        evaluation.groups(10**5, "integer"),
+        "_groups.partitioning._FEWEST_GROUPS",
+        NEVER,
+    ),
+    "integers as their own codes": (
+        evaluation.groups(10**4, "integer", 10**6),
+        "_groups.numbering._Keyed._filled_span",
+        lambda _: None,
+    ),
+    "hashing text once": (evaluation.groups(10**5, "string"), "_groups.numbering._KEPT_ROWS", 0),
+    "decoding text at once": (
+        evaluation.groups(5000, "string", 10**5),
+        "_groups.keys._FEW_TEXTS",
+        NEVER,
+    ),
+    "a rough sort of text": (
+        evaluation.groups(5000, "string", 10**5),
+        "_inputs.group_labels._FEW_LABELS",
+        NEVER,
+    ),
+    "Polars' own codes": (
+        evaluation.groups(10**5, "categorical"),
+        "_groups.keys._FEW_CATEGORY_ROWS",
+        NEVER,
+    ),
+}
+
+
+def gain(name, scale=1, rounds=7):
+    """The time with the path off over that with it on. Both must give the same answer."""
+    build, setting, value = PATHS[name]
+    trial, plans = build(scale), importlib.import_module("rsquared._engine.plans")._plans
+
+    def timed(is_on):
+        with contextlib.nullcontext() if is_on else mock.patch(f"rsquared.{setting}", value):
+            plans.clear()
+            answer = trial.answer(trial.call())
+            seconds = timer_of(trial.call)[0]()
+            plans.clear()
+        return answer, seconds
+
+    ratios = []
+    for _ in range(rounds):
+        (ours, on), (other, off) = timed(True), timed(False)
+        np.testing.assert_allclose(ours, other, rtol=1e-11, atol=1e-11)
+        ratios.append(off / on)
+    return statistics.median(ratios)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.special_paths", description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="a regex for the paths' names")
+    pattern = parser.parse_args().pattern
+    print("| Path | Time without it |\n| --- | --- |")
+    for name in (each for each in PATHS if re.search(pattern, each)):
+        print(f"| {name} | {gain(name):.2f}× |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

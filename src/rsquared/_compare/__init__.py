@@ -1,0 +1,1 @@
+"""Intervals for R², and tests of the gaps between models."""

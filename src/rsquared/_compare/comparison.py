@@ -1,0 +1,85 @@
+"""`Comparison`: a leaderboard with its uncertainty."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from .._inputs.blocks import Array
+from .._results import display
+
+INTERVALS = ("stderr", "low", "high", "gap", "gap_low", "gap_high", "pvalue")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """What `compare` found. Each array has one value for each of `models`, in their order.
+
+    Attributes:
+        rank: 1 for the best. Models without a finite R² come last.
+        n: The rows that counted.
+        stderr: The standard error of `r2`.
+        low, high: The interval for `r2`, for each model taken alone.
+        gap: The best model's R² less this one's.
+        gap_low, gap_high: Paired intervals for the gaps, which hold for all models at once.
+        pvalue: Of the test that this model is as good as the best, corrected in the same way.
+    """
+
+    models: list[Any]
+    confidence: float
+    rank: Array
+    n: Array
+    r2: Array
+    stderr: Array
+    low: Array
+    high: Array
+    gap: Array
+    gap_low: Array
+    gap_high: Array
+    pvalue: Array
+
+    @property
+    def best(self) -> Any:
+        """The model with the highest R², or None if none has a finite one."""
+        first = self.rank.argmin()
+        return self.models[first] if np.isfinite(self.r2[first]) else None
+
+    @property
+    def worse(self) -> Array:
+        """True for each model that the data shows to be worse than the best."""
+        return self.gap_low > 0
+
+    def to_dict(self) -> dict[str, Any]:
+        """Columns for any data frame, best model first."""
+        order = self.rank.argsort()
+        names = [each.name for each in fields(self)[2:]] + ["worse"]
+        columns = {name: getattr(self, name)[order] for name in names}
+        return {"model": [self.models[position] for position in order]} | columns
+
+    def plot(self, top: int = 25) -> Any:
+        """Draw the best `top` models, and an overview if there are more. Returns the figure.
+
+        It needs matplotlib, which the extra "plot" installs.
+        """
+        from .plot import leaderboard
+
+        return leaderboard(self, top)
+
+    def summary(self) -> str:
+        rivals = int(np.count_nonzero(self.gap_low <= 0)) - 1
+        models, level = display.count(len(self.models), "model"), f"{100 * self.confidence:g}%"
+        if rivals < 0 or len(self.models) == 1:
+            return f"{models}, with {level} intervals"
+        others = display.count(rivals, "other") if rivals else "no other"
+        return f"{models} at {level} confidence: {others} may be as good as the best"
+
+    def _table(self, top: int | None = display.MAX_ROWS) -> display.Table:
+        columns = self.to_dict()
+        shown = {name: columns[name] for name in ("rank", "model", "r2", *INTERVALS, "n")}
+        return display.tabulate(self.summary(), shown, top)
+
+    def __repr__(self) -> str:
+        return display.as_text(self._table())
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self._table())

@@ -1,0 +1,81 @@
+"""Draw a comparison."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._extras import require
+from .._inputs.blocks import Array
+from .._inputs.job import checked_integer
+from .._results import display
+
+if TYPE_CHECKING:
+    from .comparison import Comparison
+
+_TIED, _WORSE = "#0072b2", "#8c8c8c"
+
+
+def leaderboard(comparison: "Comparison", top: int) -> Any:
+    pyplot = require("matplotlib.pyplot", "plot")
+    columns = comparison.to_dict()
+    ranked = int(np.isfinite(columns["r2"]).sum())
+    shown = min(ranked, checked_integer(top, "top", least=1) or ranked)
+    heights = [0.25 * max(shown, 3) + 0.3, *[2.0] * (ranked > shown)]
+    figure = pyplot.figure(figsize=(9, sum(heights) + 1.3), layout="constrained")
+    grid = figure.add_gridspec(len(heights), 2, height_ratios=heights)
+    scores = figure.add_subplot(grid[0, 0])
+    gaps = figure.add_subplot(grid[0, 1], sharey=scores)
+
+    level, worse = f"{100 * comparison.confidence:g}%", columns["worse"][:shown]
+    _intervals(scores, worse, *(columns[name][:shown] for name in ("r2", "low", "high")))
+    _intervals(gaps, worse, *(columns[name][:shown] for name in ("gap", "gap_low", "gap_high")))
+    names = [display.label(name) for name in columns["model"][:shown]]
+    scores.set_yticks(range(shown), names, parse_math=False, usetex=False)
+    scores.set(ylim=(shown - 0.4, -0.6), xlabel=f"R², with its own {level} interval")
+    gaps.axvline(0, color="black", linewidth=0.8, zorder=1)
+    gaps.set_xlabel(f"Gap to the best, with joint {level} intervals")
+    gaps.tick_params(labelleft=False, left=False)
+    if ranked > shown:
+        _overview(figure.add_subplot(grid[1, :]), columns, ranked)
+
+    title = comparison.summary()
+    if unranked := len(comparison.models) - ranked:
+        title += f"\n{display.count(unranked, 'model')} without a finite R² left out"
+    figure.suptitle(title)
+    figure.legend(
+        *gaps.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def _intervals(axes: Any, worse: Array, middle: Array, low: Array, high: Array) -> None:
+    styles = (
+        (~worse, {"color": _TIED, "label": "may be the best"}),
+        (worse, {"color": _WORSE, "markerfacecolor": "white", "label": "worse than the best"}),
+    )
+    for chosen, style in styles:
+        rows = np.flatnonzero(chosen)
+        axes.hlines(rows, low[rows], high[rows], color=style["color"])
+        axes.plot(middle[rows], rows, "o", markersize=5, **style)
+    axes.grid(axis="x", alpha=0.3)
+    axes.locator_params(axis="x", nbins=6)
+
+
+def _overview(axes: Any, columns: dict[str, Any], ranked: int) -> None:
+    rank, r2, low, high, worse = (
+        columns[x][:ranked] for x in ("rank", "r2", "low", "high", "worse")
+    )
+    axes.fill_between(rank, low, high, color=_WORSE, alpha=0.25, linewidth=0)
+    for chosen, color in ((worse, _WORSE), (~worse, _TIED)):
+        axes.plot(rank[chosen], r2[chosen], ".", markersize=3, color=color)
+    axes.set(xscale="log", xlabel=f"Rank among all {ranked:,}", ylabel="R²")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.xaxis.set_minor_formatter("")
+    # A diverged model would flatten all the others into one line.
+    floor = min(-1, 2 * np.median(r2))
+    if hidden := np.count_nonzero(r2 < floor):
+        ceiling = np.nanmax([*high, r2[0]])
+        axes.set_ylim(floor, ceiling + 0.05 * (ceiling - floor))
+        axes.text(0.01, 0.04, f"{hidden:,} below the axis", transform=axes.transAxes)

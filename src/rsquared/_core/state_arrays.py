@@ -1,0 +1,134 @@
+"""Arrays of states: move them to vector registers and back, and merge them."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from .._codegen import simd
+from .._codegen.compiling import compile_kernel
+from .._codegen.numba_internals import View
+from .._codegen.simd import Value, Variable, loop, when
+from .formulas import TracedFormulas
+from .reading import address_in
+from .state import (
+    TracedState,
+    Wides,
+    empty_state,
+    from_words,
+    is_finite,
+    merge,
+    to_words,
+    word_count,
+)
+
+_LEAST_PLAIN_R2 = -1e290  # No mean of values from here up overflows.
+
+
+class StateArrays(NamedTuple):
+    """Where the states of one outer come from and go to: two `(words, outer, cell)` arrays.
+
+    `before` may be None for empty states. An `after` of one word gets each lean state's R², forced
+    to be finite, and counts as finite only if none calls for an error or a warning.
+
+    Lanes from `stop_cell` on read as copies of the last cell, and are not written.
+    """
+
+    before: View
+    after: View
+    outer: Value
+
+    def read(self, full: bool, cell: Value, lanes: int, stop_cell: Value) -> TracedState:
+        state, cells = Wides(empty_state(full, lanes)), _Cells(self.before, self.outer, cell, lanes)
+        with when(self.before.address.differs(0)):
+            state.set(from_words(cells.read(word_count(full), stop_cell)))
+        return state.get()
+
+    def write(self, state: TracedState, cell: Value, stop_cell: Value) -> Value:
+        """Store the states, and return whether they are all finite."""
+        lanes = state["count"].high.lanes
+        cells, is_right = _Cells(self.after, self.outer, cell, lanes), Variable(simd.truth(True))
+
+        def store(words: Sequence[Value], are_right: Value) -> None:
+            cells.write(words, stop_cell)
+            is_right.set(~simd.any_lane((simd.lane_numbers(lanes) < stop_cell - cell) & ~are_right))
+
+        wants_r2 = simd.truth(False) if "cross" in state else self.after.shape[0].equals(1)
+        with when(wants_r2):
+            formulas = TracedFormulas(state)
+            r2 = formulas.r2(force_finite=True)
+            store([r2], formulas.is_sound & (r2 > _LEAST_PLAIN_R2))
+        with when(~wants_r2):
+            store(to_words(state), is_finite(state))
+        return is_right.get()
+
+
+class _Cells(NamedTuple):
+    array: View
+    outer: Value
+    first: Value
+    lanes: int
+
+    def _lane_offsets(self, stop_cell: Value) -> list[Value]:
+        last = stop_cell - 1 - self.first
+        return [simd.minimum(last, lane) * self.array.strides[2] for lane in range(self.lanes)]
+
+    def _addresses(self, words: int) -> list[Value]:
+        first = address_in(self.array, (0, self.outer, self.first))
+        return [first + word * self.array.strides[0] for word in range(words)]
+
+    def read(self, count: int, stop_cell: Value) -> list[Value]:
+        words = [Variable(simd.constant(math.nan, self.lanes)) for _ in range(count)]
+        is_vector = (self.first + self.lanes <= stop_cell) & self.array.strides[2].equals(8)
+        with when(is_vector):
+            for word, address in zip(words, self._addresses(count), strict=True):
+                word.set(simd.load(address, lanes=self.lanes))
+        with when(~is_vector):
+            offsets = self._lane_offsets(stop_cell)
+            for word, address in zip(words, self._addresses(count), strict=True):
+                word.set(simd.pack([simd.load(address + offset) for offset in offsets]))
+        return [word.get() for word in words]
+
+    def write(self, words: Sequence[Value], stop_cell: Value) -> None:
+        """The cells of the array must be adjacent."""
+        is_whole = self.first + self.lanes <= stop_cell
+        with when(is_whole):
+            for word, address in zip(words, self._addresses(len(words)), strict=True):
+                simd.store(address, word)
+        with when(~is_whole):
+            offsets = self._lane_offsets(stop_cell)
+            for word, address in zip(words, self._addresses(len(words)), strict=True):
+                # Last lane first, so that the real last cell overwrites the spare lanes.
+                for lane in reversed(range(self.lanes - 1)):
+                    simd.store(address + offsets[lane], word.lane(lane))
+
+
+_LANES = 4
+
+
+@functools.cache
+def merge_kernel(full: bool) -> Callable[..., int]:
+    """`kernel(before, after, parts)` returns whether all is finite; see `StateArrays`.
+
+    `parts` is one or more arrays of states joined along `outer`, which are merged in order.
+    """
+    return compile_kernel(_merge, full).call
+
+
+def _merge(full: bool, before: View, after: View, parts: View) -> int:
+    finite: int = _merge_all(full, before, after, parts)
+    return finite
+
+
+@simd.traced
+def _merge_all(full: bool, before: View, after: View, parts: View) -> Value:
+    (_, outers, cells), finite = after.shape, Variable(simd.truth(True))
+    for outer in loop(0, outers):
+        arrays = StateArrays(before, after, outer)
+        for cell in loop(0, cells, _LANES):
+            total = Wides(arrays.read(full, cell, _LANES, cells))
+            for part in loop(outer, parts.shape[1], outers):
+                new = StateArrays(parts, after, part).read(full, cell, _LANES, cells)
+                total.set(merge(total.get(), new))
+            finite.set(arrays.write(total.get(), cell, cells) & finite.get())
+    return finite.get()

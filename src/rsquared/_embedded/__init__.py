@@ -1,0 +1,1 @@
+"""What `rsquared.jit` and `rsquared.capi` compile for their callers."""

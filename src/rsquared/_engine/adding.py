@@ -1,0 +1,141 @@
+"""Add one block of each input to some states: choose the kernel, and cut its work into units.
+
+Each segment of rows gets states of its own, which are merged in order. Segments follow from the
+shape alone and no cell's sums depend on its neighbours, so any number of threads gives the same
+bits.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from .._codegen.compiling import Kernel
+from .._core.accumulate import Accumulate, Cuts
+from .._core.reading import CELL, ROW
+from .._core.state import word_count
+from .._core.state_arrays import merge_kernel
+from .._core.tasks import Views, task_kernel
+from .._core.variant import (
+    ACROSS_BLOCK_ROWS,
+    ACROSS_MIN_CELLS,
+    ACROSS_PANEL_CELLS,
+    DOWN_PANEL_CELLS,
+    TERMS_PER_LANE,
+    Inputs,
+    Omit,
+    Variant,
+)
+from .._inputs.blocks import Array, Block
+from .._inputs.job import MODEL, OUTPUT, Job
+from . import feed
+from .gaps import omit_of
+from .limits import get_num_threads
+from .team import SHARED_FROM, call_words, launch
+from .tiles import choose_cell_axis
+
+# With fewer models than this, summing the target on its own costs more than it saves.
+_SHARING_MODELS = 4
+# Up to here, keeping sums in registers saves more than reading many rows at once costs.
+_SHORT_ROWS, _SHORT_NARROW_ROWS, _NARROW_ROW_BYTES = 64, 4096, 96
+_SMALLEST_UNIT, _LARGEST_UNIT, _UNITS_WANTED = 2**15, 2**20, 64
+_SHORTEST_WIDE_SEGMENT = 2000
+_STATE_COST = 16  # in rows
+_MAX_SEGMENT_STATES = 2**14  # 2.6 MB of full states
+# Narrower panels read memory in runs too short to stream, which only idle threads are worse than.
+_NARROW_PANEL, _NARROWEST_PANEL = 512, 128
+_SHORT_PANEL_VALUES = 2**14
+_SEGMENT_STEP_DOWN = 8 * TERMS_PER_LANE
+
+
+class Walk(NamedTuple):
+    """How to go through a job. The last five are fields of `Variant`, if a block is wide enough."""
+
+    cell_axis: int
+    full: bool
+    omit: Omit
+    across: bool
+    shared: bool = False
+    short_rows: bool = False
+
+    def variant(self, blocks: Inputs[Block]) -> tuple[Variant, Views]:
+        """The variant that these blocks allow, and their arrays."""
+        cells = blocks.pred.shape[CELL]
+        is_strided = all(x.offsets is None or x.offsets.shape[CELL] == 1 for x in blocks.present)
+        across = self.across and cells >= ACROSS_MIN_CELLS and (is_strided or self.short_rows)
+        shared, short_rows = self.shared and cells >= _SHARING_MODELS, across and self.short_rows
+        encodings, views = feed.arguments(blocks, CELL if across else ROW)
+        return Variant(*encodings, self.full, self.omit, across, shared, short_rows), views
+
+
+def walk_for(job: Job, full: bool) -> Walk:
+    (cell_axis, across), rows, omit = choose_cell_axis(job), job.shape[ROW], omit_of(job)
+    pred, is_interleaved = job.inputs.pred, across or cell_axis == OUTPUT
+    row_bytes = abs(pred.source.strides[pred.axes.index(ROW)])
+    is_narrow = is_interleaved and job.shape[cell_axis] <= row_bytes <= _NARROW_ROW_BYTES
+    is_short = 0 < rows <= (_SHORT_NARROW_ROWS if is_narrow else _SHORT_ROWS)
+    if is_short and not across:
+        widest = MODEL if job.shape[MODEL] >= ACROSS_MIN_CELLS else OUTPUT
+        if is_short := job.shape[widest] >= ACROSS_MIN_CELLS:
+            cell_axis, across = widest, True
+    return Walk(cell_axis, full, omit, across, cell_axis == MODEL and omit != "pair", is_short)
+
+
+def add_blocks(before: Array | None, after: Array, blocks: Inputs[Block], walk: Walk) -> bool:
+    """Write to `after` the states `before` with the rows added, and return whether it is finite.
+
+    They are as in `StateArrays`, and may be one array.
+    """
+    variant, views = walk.variant(blocks)
+    if variant.short_rows and before is after:
+        before = after.copy()  # Its vectors overlap, and would add some rows twice.
+    return add_views(
+        task_kernel(Accumulate(variant)), variant, views._replace(before=before, after=after)
+    )
+
+
+def rows_for_one_thread(variant: Variant, cells: int) -> int:
+    """With fewer rows than this, the work is not cut."""
+    return -(-((SHARED_FROM >> variant.full) + _STATE_COST) // cells) - _STATE_COST
+
+
+def add_views(kernel: Kernel, variant: Variant, views: Views) -> bool:
+    (_, outers, cells), rows = views.after.shape, views.pred.shape[-1]
+    if rows < rows_for_one_thread(variant, outers * cells):
+        return not launch(kernel, call_words(1, Cuts(0, 0, 0)), views, shared=False)
+    words, segments = _cut(
+        outers, cells, rows, variant.across, variant.short_rows, get_num_threads()
+    )
+    if segments == 1:
+        return not launch(kernel, words.copy(), views, shared=True)
+    parts = np.empty((word_count(variant.full), segments * outers, cells))
+    launch(kernel, words.copy(), views._replace(before=None, after=parts), shared=True)
+    return bool(merge_kernel(variant.full)(views.before, views.after, parts))
+
+
+@functools.lru_cache(maxsize=64)
+def _cut(
+    outers: int, cells: int, rows: int, across: bool, is_short: bool, threads: int
+) -> tuple[Array, int]:
+    """The words of the kernel's call, and the number of segments."""
+    unit = min(max(outers * cells * rows // _UNITS_WANTED, _SMALLEST_UNIT), _LARGEST_UNIT)
+    if is_short:
+        # A few outputs may be interleaved, and then all should find their panel in the cache.
+        in_cache = _SHORT_PANEL_VALUES // (rows * min(outers, ACROSS_MIN_CELLS))
+        segment_rows, segments, panel = rows, 1, max(in_cache, ACROSS_MIN_CELLS)
+    else:
+        panel = ACROSS_PANEL_CELLS if across else DOWN_PANEL_CELLS
+        most_segments = max(1, _MAX_SEGMENT_STATES // (outers * cells))
+        segment_rows = max(unit // min(cells, panel), -(-rows // most_segments))
+        if cells >= 2 * _NARROW_PANEL:  # One thread merges them, and panels keep others busy.
+            segment_rows = max(segment_rows, _SHORTEST_WIDE_SEGMENT)
+        segment_rows = -(-rows // max(1, rows // segment_rows))  # with no thin remainder
+        segment_rows += -segment_rows % (ACROSS_BLOCK_ROWS if across else _SEGMENT_STEP_DOWN)
+        segments = -(-rows // segment_rows)
+        if across:
+            share = segments * outers * cells // threads
+            panel = min(panel, max(share // 2, min(share, _NARROW_PANEL), _NARROWEST_PANEL))
+    panel_values = min(cells, panel) * min(rows, segment_rows)
+    unit_panels = max(1, min(unit, 4 * _SMALLEST_UNIT) // panel_values)
+    units = -(-segments * outers * max(1, cells // panel) // unit_panels)
+    return call_words(units, Cuts(segment_rows, panel, unit_panels)), segments

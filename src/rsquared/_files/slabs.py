@@ -1,0 +1,69 @@
+"""Sources over files that are too large to hold."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self
+
+from .._inputs.blocks import Array, Block, as_block
+from .._inputs.sources import Index, Shifted, Source, cut
+
+_MAPPED_BYTES = 2**27
+
+
+class Slabs(Shifted):
+    """Rows by columns, of which `load` decodes `width` at a time, one slab ahead of its use."""
+
+    _axis = 1
+    piecewise = True  # A tile then has all the rows of its columns, so no slab is decoded twice.
+
+    def __init__(self, shape: tuple[int, int], width: int, load: Callable[[slice], Source]) -> None:
+        self.shape, self.strides, self._load = shape, (1, 2), load
+        slabs = -(-shape[1] // width)
+        self._width = -(-shape[1] // slabs)
+        self._edges = [*range(0, shape[1], self._width), shape[1]]
+        self._loader = ThreadPoolExecutor(1, "rsquared")
+        self._held: dict[int, Future[Source]] = {}
+
+    def __enter__(self) -> Self:
+        self._request(0)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._loader.shutdown(cancel_futures=True)
+        self._held = {}
+
+    def _request(self, first: int) -> None:
+        held, self._held = self._held, {}
+        for number in range(first, min(first + 2, len(self._edges) - 1)):
+            span = slice(*self._edges[number : number + 2])
+            self._held[number] = held.get(number) or self._loader.submit(self._load, span)
+
+    def _source_at(self, position: int) -> tuple[Source, int]:
+        number = position // self._width
+        self._request(number)
+        slab = self._held[number].result()
+        if slab.shape[0] != self.shape[0]:
+            raise EOFError(f"it gave {slab.shape[0]:,} of {self.shape[0]:,} rows")
+        return slab, self._edges[number]
+
+
+class Remapped(Source):
+    """A file that is mapped anew for each block, so that its pages do not add up in the process."""
+
+    def __init__(self, mapped: Callable[[], Array], name: str) -> None:
+        array, self._mapped, self._name = mapped(), mapped, name
+        self.shape, self.strides = array.shape, array.strides
+
+    def split(self, index: Index) -> list[Index] | None:
+        spans = [
+            (x.stop - x.start - 1) * stride for x, stride in zip(index, self.strides, strict=True)
+        ]
+        touched = math.prod(x.stop - x.start for x in index) * min(self.strides)
+        if max(spans) <= _MAPPED_BYTES or touched <= _MAPPED_BYTES // 16:
+            return None
+        axis = spans.index(max(spans))
+        return cut(index, axis, [(index[axis].start + index[axis].stop) // 2])
+
+    def read(self, index: Index) -> Block:
+        return as_block(self._mapped()[index], self._name)

@@ -1,0 +1,1 @@
+"""Number the groups of a column of labels, and keep a state for each."""

@@ -1,0 +1,232 @@
+"""Number the distinct keys of a column, in a hash table that all threads share.
+
+Threads look keys up without a lock, and take one only to add a key. The numbers depend on timing,
+so nothing may depend on their order.
+"""
+
+import functools
+from typing import Any, Literal, NamedTuple
+
+from llvmlite import ir
+
+from .._codegen import simd, system
+from .._codegen.simd import INDEX, Value, Variable, load_unsigned, loop, when, where
+from .._core.tasks import Views
+
+# The words of a table's header.
+KEY_COUNT, LOCK, GAVE_UP = range(3)
+# At a quarter full, only a hash that has gone wrong probes this far.
+_MOST_PROBES = 256
+_ROWS_AHEAD = 16
+_INT32 = ir.IntType(32)
+
+
+class Keys(NamedTuple):
+    """Where one chunk of keys lies."""
+
+    data: Any
+    step: Any  # the stride of fixed keys, or the address of Arrow's offsets or of its buffers
+    size: Any  # of fixed keys
+    validity: Any  # the address of a bit for each key, or 0
+    first: Any  # the position of the first key in all of those
+
+
+class HashTable(NamedTuple):
+    header: Any
+    slots: Any  # each holds a key's number plus one, and then its marks
+    shift: Any  # from a hash to a slot
+    multiplier: Any
+    entries: Any  # the address and the length of each key
+    capacity: Any
+
+
+class HashParameters(NamedTuple):
+    keys: Keys
+    table: HashTable
+    rows: Any
+    unit_rows: Any
+
+
+class Hash(NamedTuple):
+    """Add a chunk's keys to the table. It may write each one's number plus one, or 0 for a null."""
+
+    storage: Literal["fixed", "offsets", "views"]
+    width: int  # of a fixed key that fits a word, or of an offset; else 0
+    nullable: bool
+    writes: bool
+    far: bool = False  # the table overflows the nearer caches
+
+    @property
+    def is_word(self) -> bool:
+        return self.storage == "fixed" and self.width > 0
+
+    @property
+    def slot_words(self) -> int:
+        return 2 if self.is_word else 4
+
+    def run(self, unit: Value, given: HashParameters, views: Views, memory: Value) -> None:
+        keys, table = given.keys, given.table
+        start = unit * given.unit_rows
+        stopped = Variable(simd.load(table.header + 8 * GAVE_UP, INDEX).differs(0))
+        for row in loop(start, simd.minimum(start + given.unit_rows, given.rows), until=stopped):
+            position, number = keys.first + row, Variable(simd.index(0))
+            if self.far:
+                upcoming = keys.first + simd.minimum(row + _ROWS_AHEAD, given.rows - 1)
+                with when(self._is_valid(keys, upcoming)):
+                    _, slot = self._marks_and_slot(table, *self._key(keys, upcoming))
+                    simd.prefetch(table.slots + slot * (8 * self.slot_words))
+            with when(self._is_valid(keys, position)):
+                number.set(self._find(table, *self._key(keys, position), stopped))
+            if self.writes:
+                simd.store(views.after.address + 4 * row, number.get().cast("trunc", _INT32))
+
+    def _is_valid(self, keys: Keys, position: Value) -> Value:
+        if not self.nullable:
+            return simd.truth(True)
+        return (load_unsigned(keys.validity + (position >> 3), 1) >> (position & 7) & 1).differs(0)
+
+    def _key(self, keys: Keys, position: Value) -> tuple[Value, Value]:
+        """The address and the length of a key."""
+        if self.storage == "fixed":
+            address = keys.data + position * keys.step
+            simd.prefetch(address + 2048)
+            return address, simd.index(self.width) if self.width else keys.size
+        if self.storage == "offsets":
+            start, stop = (
+                load_unsigned(keys.step + (position + n) * self.width, self.width) for n in (0, 1)
+            )
+            return keys.data + start, stop - start
+        view = keys.data + position * 16
+        length, address = load_unsigned(view, 4), Variable(view + 4)
+        with when(length > 12):
+            buffer = simd.load(keys.step + 8 * load_unsigned(view + 8, 4), INDEX)
+            address.set(buffer + load_unsigned(view + 12, 4))
+        return address.get(), length
+
+    def _marks_and_slot(
+        self, table: HashTable, address: Value, length: Value
+    ) -> tuple[list[Value], Value]:
+        if self.is_word:
+            word = load_unsigned(address, self.width)
+            return [word], (word * table.multiplier) >> table.shift
+        marks = [*_ends(address, length), length]
+        return marks, _digest(marks, address, table.multiplier) >> table.shift
+
+    def _find(self, table: HashTable, address: Value, length: Value, stopped: Variable) -> Value:
+        marks, home = self._marks_and_slot(table, address, length)
+        size, last = 8 * self.slot_words, simd.index(-1) >> table.shift
+        number, found = Variable(simd.index(0)), Variable(simd.truth(False))
+
+        def look(position: Value) -> tuple[Value, Value]:
+            slot = table.slots + position * size
+            number.set(system.atomic_read(slot))
+            is_same = number.get().differs(0)
+            for word, mark in enumerate(marks, start=1):
+                is_same &= simd.load(slot + 8 * word, INDEX).equals(mark)
+            found.set(is_same)
+            if not self.is_word:
+                with when(is_same & (length > 16)):
+                    other = simd.load(table.entries + 16 * (number.get() - 1), INDEX)
+                    found.set(_same_middle(address, other, length))
+            return slot, number.get().equals(0)
+
+        position = Variable(home)
+        look(position.get())
+        with simd.seldom(~found.get()) as (rarely, usually):
+            with rarely:
+                for _ in loop(0, _MOST_PROBES, until=found):
+                    slot, is_free = look(position.get())
+                    with when(is_free):
+                        _add(table, slot, marks, address, length)  # and then look there again
+                    position.set(where(is_free, position.get(), (position.get() + 1) & last))
+                with when(~found.get()):
+                    system.atomic("xchg", table.header + 8 * GAVE_UP, simd.index(1))
+                    stopped.set(simd.truth(True))
+            with usually:
+                pass
+        return where(found.get(), number.get(), 0)
+
+
+class SpanParameters(NamedTuple):
+    keys: Keys
+    bounds: Any  # the address of the least and the greatest key so far
+    rows: Any
+    unit_rows: Any
+
+
+class Span(NamedTuple):
+    """Find the least and the greatest of a chunk's integers, of which there are at least four."""
+
+    width: int
+    signed: bool
+
+    def run(self, unit: Value, given: SpanParameters, views: Views, memory: Value) -> None:
+        keys, start = given.keys, unit * given.unit_rows
+        least, most = Variable(simd.index(2**63 - 1)), Variable(simd.index(-(2**63)))
+        stop = simd.minimum(start + given.unit_rows, given.rows)
+        for row in loop(start, stop, 4):
+            address = keys.data + (keys.first + simd.minimum(row, given.rows - 4)) * keys.step
+            simd.prefetch(address + 4096)
+            four = [
+                simd.load(address + n * keys.step, ir.IntType(8 * self.width)).cast(
+                    "sext" if self.signed else "zext", INDEX
+                )
+                for n in range(4)
+            ]
+            least.set(simd.minimum(least.get(), functools.reduce(simd.minimum, four)))
+            most.set(simd.maximum(most.get(), functools.reduce(simd.maximum, four)))
+        system.atomic("min", given.bounds, least.get())
+        system.atomic("max", given.bounds + 8, most.get())
+
+
+def _ends(address: Value, length: Value) -> list[Value]:
+    """Two words that, with its length, tell a key of up to 16 bytes from all others."""
+    first, last = Variable(simd.index(0)), Variable(simd.index(0))
+    for size, applies in ((8, length >= 8), (4, (length >= 4) & (length < 8))):
+        with when(applies):
+            first.set(load_unsigned(address, size))
+            last.set(load_unsigned(address + length - size, size))
+    with when((length > 0) & (length < 4)):
+        first.set(load_unsigned(address, 1) | load_unsigned(address + (length >> 1), 1) << 8)
+        last.set(load_unsigned(address + length - 1, 1))
+    return [first.get(), last.get()]
+
+
+def _digest(marks: list[Value], address: Value, multiplier: Value) -> Value:
+    def mixed(so_far: Value, word: Value) -> Value:
+        wide = ir.IntType(128)
+        product = (so_far ^ word).cast("zext", wide) * multiplier.cast("zext", wide)
+        return product.cast("trunc", INDEX) ^ (product >> 64).cast("trunc", INDEX)
+
+    first, last, length = marks
+    digest = Variable(mixed(length * multiplier, first))
+    for offset in loop(8, length - 8, 8):
+        digest.set(mixed(digest.get(), load_unsigned(address + offset, 8)))
+    return mixed(digest.get(), last) * multiplier
+
+
+def _same_middle(a: Value, b: Value, length: Value) -> Value:
+    difference = Variable(simd.index(0))
+    for offset in loop(8, length - 8, 8):
+        difference.set(
+            difference.get() | (load_unsigned(a + offset, 8) ^ load_unsigned(b + offset, 8))
+        )
+    return difference.get().equals(0)
+
+
+def _add(table: HashTable, slot: Value, marks: list[Value], address: Value, length: Value) -> None:
+    """Put a key in a slot, unless another thread has just done so or the table is full."""
+    lock, is_mine = table.header + 8 * LOCK, Variable(simd.truth(False))
+    for _ in loop(0, 2**62, until=is_mine):
+        is_mine.set(system.atomic("xchg", lock, simd.index(1)).equals(0))
+        with when(~is_mine.get()):
+            system.give_way()
+    count = simd.load(table.header + 8 * KEY_COUNT, INDEX)
+    with when(system.atomic_read(slot).equals(0) & (count < table.capacity)):
+        simd.store(table.header + 8 * KEY_COUNT, count + 1)
+        simd.store(table.entries + 16 * count, address)
+        simd.store(table.entries + 16 * count + 8, length)
+        for word, mark in enumerate(marks, start=1):
+            simd.store(slot + 8 * word, mark)
+        system.atomic("xchg", slot, count + 1)
+    system.atomic("xchg", lock, simd.index(0))

@@ -1,0 +1,221 @@
+"""Find the groups of a column of labels, and then the group of each row."""
+
+import bisect
+import itertools
+import random
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from .._codegen import simd
+from .._codegen.compiling import address_of
+from .._codegen.simd import INDEX, Value
+from .._core.tasks import Views
+from .._engine.team import aligned_zeros, run_task
+from .._inputs.blocks import Array
+from .._inputs.group_labels import Groups, is_uniform, sorted_groups
+from .._inputs.job import MODEL, OUTPUT, Job
+from .hashing import GAVE_UP, KEY_COUNT, Hash, HashParameters, HashTable, Span, SpanParameters
+from .keys import Chunk, Column, as_columns, named_by
+
+_UNIT_ROWS = 2**16
+_WINDOW_ROWS = 2**22  # Rows whose codes are held at once, in 16 MiB.
+_DIRECT_WINDOW_ROWS = 2**24
+_KEPT_ROWS = 2**24  # Up to here, text is hashed once and its codes are kept, in 64 MiB.
+_LARGEST_DIRECT = 2**60  # Four times a key must fit an address.
+_NEAR_KEYS = 2**14
+_FEW_CELLS, _SHORT_SPAN = 8, 64
+_FIRST_SLOTS, _GROWTH, _SLOTS_PER_KEY = 2**13, 8, 4
+# 2⁶⁴ over the golden ratio, as an int64. Under it, consecutive integers never share a slot.
+_GOLDEN = 0x9E3779B97F4A7C15 - 2**64
+
+
+class Codes(NamedTuple):
+    codes: Any  # one integer for each row, adjacent
+    table: Any  # the group of each code as an int32, at this address plus four times the code
+
+
+class Coding(NamedTuple):
+    size: int
+    signed: bool
+    is_dealt: bool = False  # the codes are the groups themselves
+
+    def group_of(self, codes: Codes, row: Value) -> Value:
+        code = simd.load(codes.codes + row * self.size, ir.IntType(8 * self.size))
+        code = code.cast("sext" if self.signed else "zext", INDEX)
+        return code if self.is_dealt else simd.load_unsigned(codes.table + 4 * code, 4)
+
+    def prefetch(self, codes: Codes, row: Value) -> None:
+        simd.prefetch(codes.codes + row * self.size)
+
+
+class RowCodes(NamedTuple):
+    """The group of each row is `table[codes - least]`."""
+
+    codes: Array
+    table: Array
+    least: int = 0
+
+    def for_kernel(self) -> tuple[Coding, Codes]:
+        dtype, table = self.codes.dtype, address_of(self.table) - 4 * self.least
+        return Coding(dtype.itemsize, dtype.kind == "i"), Codes(
+            np.ascontiguousarray(self.codes), table
+        )
+
+
+class _Keyed:
+    """A column whose distinct keys are known."""
+
+    def __init__(self, column: Column, *, spare_groups: bool = False) -> None:
+        """With `spare_groups`, some keys may be absent from the column."""
+        self.column, self._rows = column, sum(each.rows for each in column.chunks)
+        self._numbers: dict[int, Array] = {}
+        self._span = self._filled_span() if spare_groups else None
+        if self._span is not None:
+            self.keys = np.arange(self._span.start, self._span.stop, dtype=column.integer_type)
+            self.labels = self._labels()
+            if not is_uniform(self.labels):  # An unused category could change the others' type.
+                self._span = None
+        if self._span is None:
+            self.keys = self._hashed_keys()
+            self.labels = self._labels()
+
+    def _filled_span(self) -> range | None:
+        """From the least key to the greatest, if that is short or a sample shows half present."""
+        chunks, dtype = self.column.chunks, self.column.integer_type
+        if dtype is None or not chunks or any(x.is_nullable or x.rows < 4 for x in chunks):
+            return None
+        bounds = np.array([2**63 - 1, -(2**63)])
+        for chunk in chunks:
+            given = SpanParameters(chunk.keys, bounds, chunk.rows, _UNIT_ROWS)
+            run_task(Span(dtype.itemsize, dtype.kind == "i"), -(-chunk.rows // _UNIT_ROWS), given)
+        least, most = bounds.tolist()
+        if max(-least, most) > _LARGEST_DIRECT or (dtype.kind == "u" and least < 0):
+            return None
+        if most - least < _SHORT_SPAN:
+            return range(least, most + 1)
+        if most - least > self._rows // 2:
+            return None
+        seen = np.zeros(most - least + 1, bool)
+        step = max(1, self._rows // (len(seen) + 256))
+        for chunk in chunks:
+            seen[chunk.memory[::step].astype(np.int64) - least] = True
+        return range(least, most + 1) if 2 * np.count_nonzero(seen) >= len(seen) else None
+
+    def _hashed_keys(self) -> Array:
+        enough = 1 << (_SLOTS_PER_KEY * max(1, self._rows)).bit_length()
+        slots, multiplier = min(_FIRST_SLOTS, enough), _GOLDEN
+        if self.column.integer_type is None and self._rows <= _KEPT_ROWS:
+            self._numbers = {id(each): np.empty(each.rows, np.int32) for each in self.column.chunks}
+        while not self._fill(slots, multiplier):
+            if self._table.header[KEY_COUNT] == self._table.capacity:
+                slots = min(slots * _GROWTH, enough)
+            else:
+                multiplier = random.SystemRandom().getrandbits(64) - 2**63 | 1
+        return self.column.decode(self._table.entries[: self._table.header[KEY_COUNT]])
+
+    def _fill(self, slots: int, multiplier: int) -> bool:
+        capacity, words = slots // _SLOTS_PER_KEY, Hash(*self.column.form, False, False).slot_words
+        memory, entries = aligned_zeros(slots * words), np.empty((capacity, 2), np.int64)
+        shift = 65 - slots.bit_length()
+        self._table = HashTable(np.zeros(3, np.int64), memory, shift, multiplier, entries, capacity)
+        for chunk in self.column.chunks:
+            self._visit(chunk, slice(0, chunk.rows), self._numbers.get(id(chunk)))
+        return not self._table.header[GAVE_UP]
+
+    def _visit(self, chunk: Chunk, rows: slice, codes: Array | None) -> None:
+        count = rows.stop - rows.start
+        keys = chunk.keys._replace(first=chunk.keys.first + rows.start)
+        far = self._table.capacity > _NEAR_KEYS
+        task = Hash(*self.column.form, chunk.is_nullable, codes is not None, far)
+        run_task(
+            task,
+            -(-count // _UNIT_ROWS),
+            HashParameters(keys, self._table, count, _UNIT_ROWS),
+            Views(after=codes),
+        )
+
+    def _labels(self) -> Array:
+        """The label of each key."""
+        if self.column.dictionary is None or not len(self.keys):
+            return self.column.name(self.keys)
+        dictionary = _Keyed(self.column.dictionary)
+        (chunk,) = dictionary.column.chunks
+        numbers = dictionary._numbers_of(chunk, slice(0, chunk.rows))
+        return named_by(dictionary.labels.take, numbers[self.keys] - 1)
+
+    def assign(self, groups: Array, missing: int) -> None:
+        """Take the group of each key, and that of a null."""
+        self._by_number = np.empty(1 + len(groups), np.int32)
+        self._by_number[0], self._by_number[1:] = missing, groups
+        self._direct, keys = None, self.keys
+        if self._span is not None:
+            self._direct = self._by_number[1:], self._span.start
+        elif self.column.integer_type is not None and len(keys):
+            least, most = int(keys.min()), int(keys.max())
+            # Integers that lie close together index a table themselves, and need no second hash.
+            if most - least < 16 * len(keys) + 1024 and max(-least, most) <= _LARGEST_DIRECT:
+                table = np.full(most - least + 1, missing, np.int32)
+                table[keys.astype(np.int64) - least] = groups
+                self._direct = table, least
+
+    def window_rows(self, chunk: Chunk) -> int:
+        return _DIRECT_WINDOW_ROWS if self._direct and not chunk.is_nullable else _WINDOW_ROWS
+
+    def codes(self, chunk: Chunk, rows: slice) -> RowCodes:
+        if self._direct and not chunk.is_nullable:
+            return RowCodes(chunk.memory[rows], *self._direct)
+        return RowCodes(self._numbers_of(chunk, rows), self._by_number)
+
+    def _numbers_of(self, chunk: Chunk, rows: slice) -> Array:
+        if self._numbers:
+            return self._numbers[id(chunk)][rows]
+        numbers = np.empty(rows.stop - rows.start, np.int32)
+        self._visit(chunk, rows, numbers)
+        return numbers
+
+
+class Numbering:
+    """Groups are numbered in sorted order, and rows without a label come after the last."""
+
+    def __init__(self, job: Job) -> None:
+        spare_groups = job.shape[MODEL] * job.shape[OUTPUT] <= _FEW_CELLS
+        keyed = [_Keyed(each, spare_groups=spare_groups) for each in as_columns(job)]
+        self.groups: Groups
+        self.groups, numbers = sorted_groups([each.labels for each in keyed])
+        for each, own_numbers in zip(keyed, numbers, strict=True):
+            each.assign(own_numbers, missing=len(self.groups.labels))
+        self._windows = [
+            (each, chunk, slice(start, min(start + each.window_rows(chunk), chunk.rows)))
+            for each in keyed
+            for chunk in each.column.chunks
+            for start in range(0, chunk.rows, each.window_rows(chunk))
+        ]
+        lengths = (rows.stop - rows.start for *_, rows in self._windows)
+        self._starts = [0, *itertools.accumulate(lengths)]
+        self._held: dict[tuple[int, int], RowCodes] = {}
+
+    def of_rows(self, rows: slice) -> Iterator[tuple[slice, RowCodes]]:
+        """Parts of a range of rows, counted from its start, each with its codes."""
+        start = rows.start
+        while start < rows.stop:
+            number = bisect.bisect_right(self._starts, start) - 1
+            stop = min(rows.stop, self._starts[number + 1])
+            yield slice(start - rows.start, stop - rows.start), self._codes(number, start, stop)
+            start = stop
+
+    def _codes(self, number: int, start: int, stop: int) -> RowCodes:
+        """The last are kept, because the next model wants the same."""
+        if (start, stop) not in self._held:
+            keyed, chunk, window = self._windows[number]
+            origin = window.start - self._starts[number]
+            self._held.clear()
+            self._held[start, stop] = keyed.codes(chunk, slice(origin + start, origin + stop))
+        return self._held[start, stop]
+
+    def rows_without_label(self) -> Iterator[Array]:
+        for rows, (codes, table, least) in self.of_rows(slice(0, self._starts[-1])):
+            is_missing = table[codes.astype(np.int64) - least] == len(self.groups.labels)
+            yield rows.start + np.flatnonzero(is_missing)

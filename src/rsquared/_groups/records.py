@@ -1,0 +1,161 @@
+"""The running state of each group, kept in a table in memory."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .._codegen import simd
+from .._codegen.simd import INDEX, Value, Variable, loop, when
+from .._core import running, state
+from .._core.state import FULL_FIELDS, TracedState, Wide, Wides
+from .._core.sums import RowValues, combiner
+from .._core.tasks import NOT_FINITE, Views, flag_if
+from .._core.variant import Variant
+
+LANES = 4
+
+_MEANS = ("true_mean", "pred_mean")
+
+
+class Records(NamedTuple):
+    """Running states, shaped `(segments, outers, vectors of cells, groups)`.
+
+    What every row touches is kept apart from the rest, so that it alone fills the cache.
+    """
+
+    hot: Any
+    cold: Any
+    segments: Any
+    outers: Any
+    cells: Any
+    groups: Any
+
+
+def _flags(variant: Variant) -> list[str]:
+    return [name for name in running.recent_names(variant) if name.endswith("_bits")]
+
+
+def _sums(variant: Variant) -> list[str]:
+    others = (*_flags(variant), "most_weight")
+    return [name for name in running.recent_names(variant) if name not in others]
+
+
+def _vectors(variant: Variant) -> list[list[str]]:
+    """A core makes one store a cycle, so a lone cell's sums are added several at once."""
+    sums = _sums(variant)
+    runs = [sums[at : at + LANES] for at in range(0, len(sums), LANES)]
+    return [names for names in (*runs, _flags(variant)) if names]
+
+
+@functools.cache
+def record_words(variant: Variant) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of the hot and the cold words. Each is a vector, or a scalar for a lone cell."""
+
+    def words(*fields: str) -> tuple[str, ...]:
+        return tuple(f"{field}.{word}" for field in fields for word in Wide._fields)
+
+    hot = (*words(*_MEANS), *_sums(variant), *_flags(variant), *running.COUNTERS)
+    hot += ("most_weight",) if variant.drops_rows else ()
+    return hot, words(*(field for field in FULL_FIELDS if field not in _MEANS))
+
+
+def vector_count(cells: Any, lanes: int) -> Any:
+    return (cells + (lanes - 1)) // lanes if lanes else cells
+
+
+def segment_rows(rows: Any, segment: Any, segments: Any) -> tuple[Any, Any]:
+    return rows * segment // segments, rows * (segment + 1) // segments
+
+
+class Record:
+    """One `running.Running` in the records."""
+
+    def __init__(
+        self, variant: Variant, lanes: int, records: Records, first: Value, group: Value | int = 0
+    ) -> None:
+        """`first` is the number of the record of group 0."""
+        self._variant, self._lanes = variant, lanes
+        self._addresses: dict[str, Value] = {}
+        size = 8 * max(1, lanes)
+        for base, names in zip(records[:2], record_words(variant), strict=True):
+            address = (base + first * (size * len(names))) + group * (size * len(names))
+            self._addresses |= {name: address + size * at for at, name in enumerate(names)}
+
+    def _load(self, name: str) -> Value:
+        if name in running.COUNTERS:
+            return simd.load(self._addresses[name], INDEX)
+        return simd.load(self._addresses[name], lanes=self._lanes)
+
+    def prefetch(self) -> None:
+        for name in record_words(self._variant)[0][:: 8 // max(1, self._lanes)]:
+            simd.prefetch(self._addresses[name])
+
+    def settled(self) -> TracedState:
+        return {f: Wide(self._load(f"{f}.high"), self._load(f"{f}.low")) for f in FULL_FIELDS}
+
+    def set_settled(self, state: TracedState) -> None:
+        for field, wide in state.items():
+            for word, value in wide._asdict().items():
+                simd.store(self._addresses[f"{field}.{word}"], value)
+
+    def recent(self) -> dict[str, Value]:
+        return {name: self._load(name) for name in running.empty_run(self._variant)}
+
+    def set_recent(self, sums: Mapping[str, Value]) -> None:
+        for name, value in sums.items():
+            simd.store(self._addresses[name], value)
+
+    def advance(self, shifts: Mapping[str, Wide], rows: RowValues) -> None:
+        if self._lanes:
+            sums = {name: x for name, x in self.recent().items() if not name.startswith("most_")}
+            self.set_recent(running.with_row(self._variant, sums, shifts, rows))
+            return
+        terms = running.terms(self._variant, shifts, rows)
+        for names in _vectors(self._variant):
+            address, added = self._addresses[names[0]], simd.pack([terms[x] for x in names])
+            simd.store(address, combiner(names[0])(simd.load(address, lanes=len(names)), added))
+        self.set_recent({"steps": self._load("steps") + 1})
+
+
+class FinishParameters(NamedTuple):
+    records: Records
+    unit_records: Any
+    adds: Any  # 1 to add to what the states hold, or 0 to overwrite it
+    states: Any  # the address of an array shaped (words, groups, outers, cells), and its strides
+    word_stride: Any
+    group_stride: Any
+    outer_stride: Any
+    cell_stride: Any
+
+
+class Finish(NamedTuple):
+    """Merge the records of every segment into the states. A unit is a range of records."""
+
+    variant: Variant
+    lanes: int
+
+    def run(self, unit: Value, given: FinishParameters, views: Views, memory: Value) -> Value:
+        records, lanes = given.records, self.lanes
+        vectors = vector_count(records.cells, lanes)
+        each_segment = records.outers * vectors * records.groups
+        start, flags = unit * given.unit_records, Variable(simd.index(0))
+        for number in loop(start, simd.minimum(start + given.unit_records, each_segment)):
+            rest, group = number // records.groups, number % records.groups
+            first = given.states + group * given.group_stride + rest // vectors * given.outer_stride
+            cells = [rest % vectors * max(1, lanes) + lane for lane in range(max(1, lanes))]
+            places = [first + simd.minimum(x, records.cells - 1) * given.cell_stride for x in cells]
+            offsets = [given.word_stride * word for word in range(state.word_count(full=True))]
+            total = Wides(state.empty_state(True, lanes))
+            with when(given.adds > 0):
+                loaded = [[simd.load(place + offset) for place in places] for offset in offsets]
+                total.set(state.from_words([simd.pack(x) if lanes else x[0] for x in loaded]))
+
+            for segment in loop(0, records.segments):
+                record = Record(self.variant, lanes, records, segment * each_segment + number)
+                total.set(state.merge_if_any(total.get(), running.total(self.variant, record)))
+
+            for offset, word in zip(offsets, state.to_words(total.get()), strict=True):
+                for lane, place in enumerate(places):
+                    simd.store(place + offset, word.lane(lane) if lanes else word)
+            flags.set(flags.get() | flag_if(~state.is_finite(total.get()), NOT_FINITE))
+        return flags.get()

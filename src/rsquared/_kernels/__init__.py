@@ -1,1 +1,0 @@
-"""Compiled arithmetic. This layer imports only NumPy and Numba (with its llvmlite)."""

@@ -1,0 +1,1 @@
+"""Read metrics from states; rank, show and store them."""

@@ -1,0 +1,1 @@
+"""R² of moving and expanding windows."""
