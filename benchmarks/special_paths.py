@@ -36,6 +36,11 @@ PATHS = {
         "_engine.adding._SHARING_MODELS",
         NEVER,
     ),
+    "the target summed apart": (
+        arrays.models_on_outputs(384, 474, 63, "f4"),
+        "_engine.state_plans._SPLIT_FROM_MODELS",
+        NEVER,
+    ),
     "folding narrow rows": (
         on_arrays(arrays.one_model(4 * 10**6, "f4", 5)),
         "_engine.folding._FOLDED_FROM_ROWS",

@@ -15,6 +15,7 @@ import rsquared as rs
 
 from .compare import against_floor, against_peer
 from .jobs import embedded, evaluation, files, linear
+from .jobs.array_peers import formula, with_jax
 from .jobs.common import HEAVY_PEERS, Trial, noise
 from .read import bytes_read, readers
 
@@ -31,38 +32,6 @@ def size(rng, least, most):
     if rng.random() < 1 / 3:
         length = 2 ** round(math.log2(length)) + rng.integers(-1, 2)
     return int(min(max(length, least), most))
-
-
-def formula(xp, true, pred, weight, omit):
-    """R² for arrays shaped (models, rows, outputs), as NumPy or JAX would have it."""
-    kind = xp.float64 if pred.dtype.itemsize == 8 else xp.float32
-    errors = pred.astype(kind, copy=False) - (true := true.astype(kind, copy=False))
-    if omit:
-        present = errors == errors
-        weight, errors = (
-            present if weight is None else present * weight,
-            xp.where(present, errors, 0),
-        )
-
-    def total(values, other):
-        return xp.einsum("mro,mro->mo", values if weight is None else values * weight, other)
-
-    mean = true.mean(1) if weight is None else (true * weight).sum(1) / weight.sum(1)
-    deviations = true - mean[:, None]
-    return (1 - total(errors, errors) / total(deviations, deviations)).mean(1)
-
-
-def with_jax(arrays, order, omit):
-    import jax
-
-    jax.config.update("jax_enable_x64", True)
-
-    @jax.jit
-    def r2(true, pred, weight):
-        return formula(jax.numpy, true, pred.transpose(np.argsort(order)), weight, omit)
-
-    arrays = jax.device_put((arrays[0], arrays[1].transpose(order), arrays[2]))
-    return [lambda: r2(*arrays).block_until_ready()]
 
 
 def on_arrays(rng, interface):

@@ -163,6 +163,38 @@ def polars_ds(data, function):
     return [query.collect]
 
 
+def formula(xp, true, pred, weight, omit):
+    """R² for arrays shaped (models, rows, outputs), as NumPy or JAX would have it."""
+    kind = xp.float64 if pred.dtype.itemsize == 8 else xp.float32
+    errors = pred.astype(kind, copy=False) - (true := true.astype(kind, copy=False))
+    if omit:
+        present = errors == errors
+        weight, errors = (
+            present if weight is None else present * weight,
+            xp.where(present, errors, 0),
+        )
+
+    def total(values, other):
+        return xp.einsum("mro,mro->mo", values if weight is None else values * weight, other)
+
+    mean = true.mean(1) if weight is None else (true * weight).sum(1) / weight.sum(1)
+    deviations = true - mean[:, None]
+    return (1 - total(errors, errors) / total(deviations, deviations)).mean(1)
+
+
+def with_jax(arrays, order, omit):
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+
+    @jax.jit
+    def r2(true, pred, weight):
+        return formula(jax.numpy, true, pred.transpose(np.argsort(order)), weight, omit)
+
+    arrays = jax.device_put((arrays[0], arrays[1].transpose(order), arrays[2]))
+    return [lambda: r2(*arrays).block_until_ready()]
+
+
 PEERS = {
     "scikit-learn": scikit_learn,
     "NumPy": numpy,

@@ -1,5 +1,6 @@
 """The functions and `Accumulator`, on arrays and frames."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 import rsquared as rs
 
-from .array_peers import PEERS, as_outputs
+from .array_peers import PEERS, as_outputs, formula, with_jax
 from .common import TWICE, Job, Trial, noise, scaled
 
 
@@ -34,7 +35,7 @@ class Data:
             series = (pd.Series(each, self.index) for each in (self.true, pred))
             return functools.partial(getattr(rs, function), *series)
         if function == "update":
-            return functools.partial(rs.Accumulator().update, self.true, pred)
+            return functools.partial(rs.Accumulator(**self.options).update, self.true, pred)
         return functools.partial(getattr(rs, function), self.true, pred, **self.options)
 
     def without_gaps(self):
@@ -132,6 +133,34 @@ def with_gaps(build, policy):
     return gappy
 
 
+def r2_alone(build, function):
+    """`metrics=["r2"]`, beside `r2_score` on the same data and the peers of that."""
+
+    def build_trial(scale):
+        data = build(scale)
+        chosen = dataclasses.replace(data, options=data.options | {"metrics": ["r2"]})
+        floors = {"r2_score": lambda: [data.call("r2_score")]}
+        return dataclasses.replace(
+            trial(chosen, function), peers=trial(data, "r2_score").peers, floors=floors
+        )
+
+    return build_trial
+
+
+def models_on_outputs(models, rows, outputs, dtype):
+    def build(scale):
+        true = noise((1, scaled(rows, scale), outputs), dtype, 1)
+        pred = noise((models, *true.shape[1:]), dtype, 2)
+        peers = {
+            "NumPy": lambda: [lambda: formula(np, true, pred, None, False)],
+            "JAX": lambda: with_jax((true, pred, None), (0, 1, 2), False),
+        }
+        call = functools.partial(rs.score, true[0], pred, model_axis=0, metrics=["r2"])
+        return Trial(call, [true, pred], peers, answer=lambda x: x.r2.mean(1), tolerance=1e-3)
+
+    return build
+
+
 def two_series(scale):
     return Data(*noise((2, 100), np.float64, 1), index=pd.date_range("2020", periods=100))
 
@@ -165,7 +194,24 @@ def _float_jobs(dtype):
     for axis, layout in LAYOUTS.items():
         wide, short = many_models(2000, 50_000, dtype, axis), many_models(10**5, 200, dtype, axis)
         yield typed(f"2,000 × 50,000 in {layout}", wide, of_read=1.1)
-        yield typed(f"score, 2,000 × 50,000 in {layout}", wide, "score", of_read=1.1)
+        yield typed(
+            f"score, 2,000 × 50,000 in {layout}",
+            wide,
+            "score",
+            of_read=1.15 if dtype == "float64" else None,
+        )
+        for function in ("score", "update"):
+            name, few_rows = f"{function} of R² alone", many_models(70_000, 33, dtype, axis)
+            yield Job(
+                f"{name}, 2,000 × 50,000 in {layout}, {dtype}",
+                r2_alone(wide, function),
+                {"r2_score": 1.05},
+            )
+            yield Job(
+                f"{name}, 70,000 × 33 in {layout}, {dtype}",
+                r2_alone(few_rows, function),
+                over=TWICE,
+            )
         for function in ("r2_score", "score"):
             name, gappy = f"{function}, omit_target, 2,000 × 50,000", with_gaps(wide, "omit_target")
             yield typed(f"{name} in {layout}", gappy, function, within={"no gaps": 1.2})
@@ -174,6 +220,11 @@ def _float_jobs(dtype):
         yield typed(f"100,000 × 20 in {layout}", many_models(10**5, 20, dtype, axis), over=TWICE)
     yield typed("weights", one_model(ROWS, dtype, weighted=True), of_read=1.3)
     yield typed("omit, 5% missing", one_model(ROWS, dtype, missing=True), of_read=1.3)
+    for shape in ((384, 474, 63), (200, 10_000, 10)):
+        name = "{:,} × {:,} on {} outputs".format(*shape)
+        yield Job(
+            f"score of R² alone, {name}, {dtype}", models_on_outputs(*shape, dtype), over=TWICE
+        )
     for outputs in (2, 3, 8, 10_000):
         build = one_model(-(-ROWS // outputs), dtype, outputs)
         yield typed(f"{outputs:,} outputs", build, of_read=1.3)

@@ -44,7 +44,7 @@ LABELS = {
 }
 
 
-def groups(count, kind, rows=ROWS):
+def groups(count, kind, rows=ROWS, metrics=("r2",)):
     def build(scale):
         y, p = noise((2, scaled(rows, scale)), np.float64, 1)
         codes = np.random.default_rng(0).integers(0, scaled(count, scale), len(y))
@@ -52,12 +52,37 @@ def groups(count, kind, rows=ROWS):
         frame = pl.DataFrame({"y": y, "p": p, "g": labels})
         peers = {"Polars": polars_by_group, "DuckDB": duckdb_by_group}
         return Trial(
-            functools.partial(rs.score, y, p, groups=labels),
+            functools.partial(rs.score, y, p, groups=labels, metrics=metrics),
             [y, p, codes],
             peers={name: functools.partial(peer, frame) for name, peer in peers.items()},
         )
 
     return build
+
+
+def forecasts(scale):
+    y, *models = abs(noise((21, scaled(10**6, scale)), np.float64, 1))
+    frame = pl.DataFrame({f"m{number}": each for number, each in enumerate(models)})
+    names, metrics = frame.columns, ["mape", "smape", "rmse", "mae"]
+    frame = frame.with_columns(y=y, unique_id=np.arange(len(y)) // 100, ds=np.arange(len(y)) % 100)
+
+    def utilsforecast():
+        from utilsforecast import evaluation, losses
+
+        functions = [getattr(losses, name) for name in metrics]
+        return [lambda: evaluation.evaluate(frame, functions, names).select(names).to_numpy()]
+
+    def call():
+        scores = rs.score(
+            frame["y"],
+            frame.select(names),
+            model_axis=1,
+            groups=frame["unique_id"],
+            metrics=metrics,
+        )
+        return np.concatenate([scores.mape, scores.smape / 2, scores.rmse, scores.mae])
+
+    return Trial(call, [y, *models], {"utilsforecast": utilsforecast})
 
 
 def polars_rolling(y, p, window):
@@ -112,10 +137,28 @@ JOBS = [
         Job(
             f"10^7 rows in {count:,} {kind} groups",
             groups(count, kind),
-            over={"fastest": 3 if kind == "integer" else 1},
+            over={"fastest": {1000: 4, 100_000: 3}[count] if kind == "integer" else 2},
         )
         for kind in LABELS
         for count in (1000, 100_000)
+    ),
+    *(
+        Job(
+            f"{rows:,} rows in {rows // 100:,} {kind} groups",
+            groups(rows // 100, kind, rows),
+            over=TWICE,
+        )
+        for kind in LABELS
+        for rows in (1000, 100_000)
+    ),
+    *(
+        Job(f"every default metric, 10^7 rows in {x:,} groups", groups(x, "integer", metrics=None))
+        for x in (1000, 100_000)
+    ),
+    Job(
+        "four metrics of 20 models, 10^6 rows in 10,000 series",
+        forecasts,
+        over={"utilsforecast": 4},
     ),
     *(
         Job(f"rolling_r2, 10^7 rows, window {x:,}", rolling(x), over=TWICE)

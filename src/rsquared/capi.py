@@ -10,7 +10,7 @@ from ctypes import c_int32, c_int64, c_void_p
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ._core.state import word_count
+from ._core.table import STANDARD
 from ._embedded.c_functions import NAMES, Status, function_address
 from ._embedded.jit_state import State, settled_state
 
@@ -44,7 +44,7 @@ def state_at(address: int) -> State:
     """A copy of the `rsquared_state` at an address, for `Accumulator.from_state` or `jit`."""
     if not address:
         raise ValueError("the address of a state must not be null")
-    return settled_state((ctypes.c_double * word_count(full=True)).from_address(address))
+    return settled_state((ctypes.c_double * (2 * len(STANDARD))).from_address(address))
 
 
 def _immortal(value: _Kept) -> _Kept:

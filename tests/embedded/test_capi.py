@@ -105,3 +105,16 @@ def test_the_manuals_example_compiles_as_cpp():
     example = re.search(r"```c\n(.*?)```", page, re.DOTALL)[1]
     command = ["c++", "-fsyntax-only", "-Wall", "-Werror", "-I", capi.get_include(), "-xc++", "-"]
     assert subprocess.run(command, input=example, text=True).returncode == 0
+
+
+def test_the_layout_of_version_1_never_changes():
+    header = (Path(capi.get_include()) / "rsquared.h").read_text("utf-8")
+    functions = ["score_f64", "score_f32", "update_f64", "update_f32", "merge", "read"]
+    assert re.findall(r"\(\*(\w+)\)", header)[:6] == functions
+    version, *addresses = (ctypes.c_int64 * 7).from_address(capi.table())
+    assert version >= 1
+    assert addresses == [ctypes.cast(getattr(capi, x), ctypes.c_void_p).value for x in functions]
+    state, scores = (ctypes.c_double * 21)(*[0] * 20, 7), (ctypes.c_double * 14)(*[7] * 14)
+    capi.update_f64(state, Y.ctypes, P.ctypes, None, 4)
+    capi.read(state, 1, scores)
+    assert (state[20], scores[3], scores[12], scores[13]) == (7, 0.8, pytest.approx(0.7), 7)

@@ -6,8 +6,10 @@ import pickle
 import subprocess
 import sys
 from fractions import Fraction
+from pathlib import Path
 from types import SimpleNamespace
 
+import ml_dtypes
 import numba
 import numpy as np
 import pytest
@@ -214,3 +216,51 @@ def test_a_cached_parallel_caller_is_a_hit_in_a_second_process(tmp_path):
     command = [sys.executable, "-W", "error", tmp_path / "user.py"]
     printed = [subprocess.check_output(command, env=environment, text=True) for _ in range(2)]
     assert printed == ["0 [0.8]\n", "1 [0.8]\n"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "view"), [("f2", jit.FLOAT16), (ml_dtypes.bfloat16, jit.BFLOAT16)]
+)
+def test_16_bit_floats_by_a_view(rng, dtype, view):
+    true, pred = rng.normal(size=(2, 99)).astype(dtype)
+    compiled = numba.njit(
+        lambda y, p: (jit.r2(y, p), jit.mae_of(jit.update(jit.empty(), y, p[::1])))
+    )
+    expected = exact(true, pred)
+    for got in (
+        jit.r2(true.view(view), pred.view(view)),
+        compiled(true.view(view), pred.view(view))[0],
+    ):
+        assert_close(got, expected["r2"])
+
+
+def test_a_weight_that_may_be_none(rng):
+    @numba.njit
+    def scores(y, p, w, is_weighted):
+        weight = w if is_weighted else None
+        state = jit.update(jit.empty(), y, p, weight)
+        return jit.r2(y, p, weight), jit.r2_of(state), jit.adjusted_r2(y, p, 0, weight)
+
+    true, pred, weight = rng.random((3, 99))
+    true[0], weight[0] = 1e30, 0
+    for is_weighted in (False, True):
+        for got in scores(true, pred, weight, is_weighted):
+            assert_close(got, exact(true, pred, weight if is_weighted else None)["r2"])
+    with pytest.raises(ValueError, match="not negative"):
+        jit.r2(true, pred, -weight)
+    with pytest.raises(ValueError, match="same length"):
+        jit.r2(true, pred, weight[1:])
+
+
+@pytest.mark.parametrize(
+    "name", ["kge_2012", "true_mean", "pred_mean", "true_std", "pred_std", "pbias"]
+)
+def test_the_further_readers(name):
+    assert_close(getattr(jit, f"{name}_of")(jit.update(jit.empty(), Y, P)), exact(Y, P)[name])
+
+
+def test_a_state_that_version_2_pickled_goes_on():
+    state = pickle.loads(
+        (Path(__file__).parents[1] / "results/stored/jit-state.pickle").read_bytes()
+    )
+    assert_scores(rs.Accumulator.from_state(jit.push(state, 4, 5)).result(), exact(Y, P))

@@ -396,6 +396,6 @@ def test_memory_follows_the_groups(rng):
     labels = rng.integers(0, 2, 10**6) * 400_000
     assert peak_mib(lambda: rs.score(true, pred, groups=labels)) < 8
     wide = np.broadcast_to(pred, (10**6, 10**6))
-    size = f"{10**12 * tally.BYTES_PER_CELL / 2**30:,.1f} GiB"
+    size = f"{10**12 * 10 * tally.BYTES_PER_SUM / 2**30:,.1f} GiB"
     with pytest.raises(ValueError, match=f"1,000,000 groups × 1,000,000 models .* needs {size}"):
         rs.score(true, wide, model_axis=0, groups=np.arange(10**6))

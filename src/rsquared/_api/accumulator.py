@@ -1,24 +1,23 @@
 """`Accumulator`: score a stream of batches, or join the work of many processes."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from .._core.state import word_count
+from .._core.table import checked_metrics
 from .._engine.plans import dispatch
 from .._engine.tally import Tally, collapsed, stacked
 from .._inputs.faults import SPOILING, NanPolicy, checked_nan_policy, resolve_non_finite
-from .._inputs.job import ONE_NUMBER, checked_integer
+from .._inputs.job import Layout, checked_integer
 from .._results import storage
 from .._results.scores import Scores
-from .dispatch import FULL, tally
+from .dispatch import request_for, tally
 from .mergeable import Mergeable
 
 if TYPE_CHECKING:
     from ..jit import State
 
-_ONE_STATE = (word_count(full=True), 1, 1)
-_NO_ROWS = Tally(np.zeros(_ONE_STATE), ONE_NUMBER)
 _new_tally = tuple.__new__  # Skips a Python-level constructor, a tenth of a small update.
 
 
@@ -31,12 +30,19 @@ class Accumulator(Mergeable):
     Args:
         model_axis: The axis of each `y_pred` that runs over models.
         nan_policy: What a missing value does, as in `score`.
+        metrics: The names of those to compute, as in `score`.
     """
 
-    def __init__(self, model_axis: int | None = None, nan_policy: NanPolicy = "raise") -> None:
+    def __init__(
+        self,
+        model_axis: int | None = None,
+        nan_policy: NanPolicy = "raise",
+        metrics: str | Iterable[str] | None = None,
+    ) -> None:
         super().__init__()
         self._model_axis = checked_integer(model_axis, "model_axis")
         self._nan_policy = checked_nan_policy(nan_policy)
+        self._request = request_for(checked_metrics(metrics), nan_policy, is_stream=True)
         self._tallies: tuple[Tally, ...] = ()
 
     @property
@@ -47,7 +53,7 @@ class Accumulator(Mergeable):
         self, y_true: Any, y_pred: Any, sample_weight: Any = None, groups: Any = None
     ) -> None:
         """Add a batch of rows, which may be empty. The arguments are those of `score`."""
-        request, axis = FULL[self._nan_policy], self._model_axis
+        request, axis = self._request, self._model_axis
         # Adding straight to the states spares a merge. One NaN among many would cost a second pass.
         if groups is None and (axis is None or self._nan_policy not in SPOILING):
             with self._lock:
@@ -60,7 +66,13 @@ class Accumulator(Mergeable):
     def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which is left as it is, and return this accumulator."""
         self._check_mergeable(other, "nan_policy")
-        self._absorb(other._tally)
+        (ours, theirs), new = (each._request.metrics for each in (self, other)), other._tally
+        if ours.fields != theirs.fields:
+            raise ValueError(
+                f"cannot merge an accumulator with metrics={list(theirs.names)} into one with "
+                f"metrics={list(ours.names)}, because they hold different sums"
+            )
+        self._absorb(new and Tally(new.states, new.layout._replace(metrics=ours)))
         return self
 
     def _absorb(self, new: Tally | None) -> None:
@@ -73,7 +85,9 @@ class Accumulator(Mergeable):
 
     def result(self) -> Scores:
         """The scores of all rows so far. Later updates do not change them."""
-        return Scores(*(self._tally or _NO_ROWS))
+        metrics = self._request.metrics
+        no_rows = np.zeros((2 * len(metrics.fields), 1, 1)), Layout(metrics=metrics)
+        return Scores(*(self._tally or no_rows))
 
     @classmethod
     def from_state(cls, state: "State", nan_policy: NanPolicy = "raise") -> Self:
@@ -85,25 +99,29 @@ class Accumulator(Mergeable):
         from .._embedded import operations
 
         checked_nan_policy(nan_policy)
-        states = np.reshape(operations.from_state(state).settled, _ONE_STATE)
+        states = np.reshape(operations.from_state(state).settled, (-1, 1, 1))
         if not np.isfinite(states).all():
             if nan_policy != "propagate":
                 raise ValueError(
                     "the state has met NaN, infinity or a sum that overflows, and cannot drop it. "
                     "Pass nan_policy='propagate' to carry on with NaN"
                 )
-            resolve_non_finite(states, ONE_NUMBER, nan_policy, job=None)
-        held = Tally(states, ONE_NUMBER) if states.any() else None
+            resolve_non_finite(states, Layout(), nan_policy, job=None)
+        held = Tally(states, Layout()) if states.any() else None
         return cls._from_contents(storage.Contents(None, nan_policy, held))
 
     def _contents(self) -> storage.Contents:
-        return storage.Contents(self._model_axis, self._nan_policy, self._tally)
+        return storage.Contents(
+            self._model_axis, self._nan_policy, self._tally, None, self._request.metrics
+        )
 
     @classmethod
     def _from_contents(cls, contents: storage.Contents) -> Self:
         if contents.linear is not None:
             raise ValueError("these bytes hold a LinearAccumulator, not an Accumulator")
-        accumulator = cls(contents.model_axis, cast(NanPolicy, contents.nan_policy))
+        accumulator = cls(
+            contents.model_axis, cast(NanPolicy, contents.nan_policy), contents.metrics.names
+        )
         accumulator._tallies = () if contents.tally is None else (contents.tally,)
         return accumulator
 

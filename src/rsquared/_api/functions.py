@@ -1,21 +1,32 @@
 """Score data that is all at hand."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Required, TypedDict, Unpack, overload
 
 import numpy as np
 
-from .._core.formulas import adjusted_r2
-from .._core.state import SMALLEST_TRUSTED, WORD
+from .._core.table import (
+    DEFAULT_METRICS,
+    R2_METRIC,
+    SMALLEST_TRUSTED,
+    WORD,
+    adjusted_r2,
+    checked_metrics,
+)
 from .._engine.plans import dispatch
+from .._engine.state_plans import StatesRequest
 from .._inputs.blocks import Array
-from .._inputs.faults import NanPolicy
-from .._inputs.job import ONE_NUMBER, Layout
+from .._inputs.faults import NAN_POLICIES, NanPolicy
+from .._inputs.job import Arguments, Layout
 from .._results.metrics import Metrics, present
-from .._results.options import checked_features, checked_flag, checked_multioutput
-from .._results.scores import Result, Scores
-from .dispatch import FULL, LEAN, R2_ALONE, tally
+from .._results.options import checked_features, checked_flag, checked_method, checked_multioutput
+from .._results.scores import Method, Result, Scores
+from .dispatch import request_for, tally
 
+# Made in advance, because every 30 ns shows in a call on 100 rows.
+_DEFAULT = {each: request_for(DEFAULT_METRICS, each) for each in NAN_POLICIES}
+_ONE_STATE = {each: StatesRequest(R2_METRIC, each, most_cells=1) for each in NAN_POLICIES}
+_R2_ALONE = {each: StatesRequest(R2_METRIC, each, r2_alone=True) for each in NAN_POLICIES}
 _UNIFORM = "uniform_average"
 _COUNT, _SSE, _SST = WORD["count"], WORD["squared_error"], WORD["true_squares"]
 
@@ -28,8 +39,9 @@ def score(
     model_axis: int | None = None,
     nan_policy: NanPolicy = "raise",
     groups: Any = None,
+    metrics: str | Iterable[str] | None = None,
 ) -> Scores:
-    """Every metric of `Scores`, from one pass over the data.
+    """The metrics of `Scores`, from one pass over the data.
 
     Args:
         y_true: The target, shaped `(n,)` or `(n, outputs)`.
@@ -44,12 +56,18 @@ def score(
             and "propagate" gives NaN, for that model and output alone.
         groups: A label for each row: integers, text, dates or categories, in any order. Each
             group is scored apart, along a new first axis.
+        metrics: The names of those to compute. Fewer take less time. By default, all but
+            "max_error", "mape", "smape", "wape" and "rmsle".
 
     Raises:
         ValueError: A shape, a value or a weight is wrong.
         TypeError: An input does not hold real numbers.
     """
-    return Scores(*tally(FULL[nan_policy], y_true, y_pred, sample_weight, model_axis, groups))
+    is_usual = metrics is None and nan_policy in NAN_POLICIES
+    request = (
+        _DEFAULT[nan_policy] if is_usual else request_for(checked_metrics(metrics), nan_policy)
+    )
+    return Scores(*tally(request, y_true, y_pred, sample_weight, model_axis, groups))
 
 
 _Raw = Literal["raw_values"]
@@ -68,6 +86,7 @@ class _Plain(_PlainRest, total=False):
 class _AdjustedRest(_PlainRest, total=False):
     n_features: Required[Any]
     intercept: bool
+    method: Method
 
 
 class _Adjusted(_AdjustedRest, _Plain): ...
@@ -115,9 +134,9 @@ def r2_score(
     Returns:
         A float, or an array if there are many models or `multioutput` is "raw_values".
     """
-    if multioutput is _UNIFORM and type(force_finite) is bool:
+    if multioutput is _UNIFORM and type(force_finite) is bool and nan_policy in NAN_POLICIES:
         # A kernel can give R² itself, forced to be finite, where there is nothing to complain of.
-        found = dispatch(R2_ALONE[nan_policy], y_true, y_pred, sample_weight, model_axis)
+        found = dispatch(_R2_ALONE[nan_policy], y_true, y_pred, sample_weight, model_axis)
         if found and (force_finite or not ((found[0] == 0) | (found[0] == 1)).any()):
             values, layout = found
             if layout.has_models:
@@ -128,13 +147,10 @@ def r2_score(
                 else float(np.add.reduce(values, None)) / values.size
             )
 
-    def how(shape: tuple[int, ...], layout: Layout) -> str | Array:
-        return checked_multioutput(multioutput, shape[-1], layout)
-
-    force_finite = checked_flag(force_finite, "force_finite")
-    states, layout = tally(LEAN[nan_policy], y_true, y_pred, sample_weight, model_axis, None, how)
     return _averaged(
-        states, layout, how(states.shape, layout), lambda x: x.r2(force_finite=force_finite)
+        Arguments(y_true, y_pred, sample_weight, None, model_axis, nan_policy),
+        multioutput,
+        force_finite,
     )
 
 
@@ -169,6 +185,7 @@ def adjusted_r2_score(
     *,
     n_features: Any,
     intercept: bool = True,
+    method: Method = "ezekiel",
     sample_weight: Any = None,
     multioutput: Any = _UNIFORM,
     force_finite: bool = True,
@@ -183,35 +200,45 @@ def adjusted_r2_score(
         n_features: k, the predictors besides the intercept: one number, one for each model, or a
             mapping from the models' names.
         intercept: If False, use the uncentred R² and n/(n - k), as R does.
+        method: "olkin-pratt" gives the unbiased estimate of the population's R², for normal data.
     """
-    force_finite = checked_flag(force_finite, "force_finite")
-    intercept = checked_flag(intercept, "intercept")
-
-    def checked(shape: tuple[int, ...], layout: Layout) -> tuple[Array, str | Array]:
-        features = checked_features(n_features, shape[-2], layout)
-        return features, checked_multioutput(multioutput, shape[-1], layout)
-
-    states, layout = tally(
-        LEAN[nan_policy], y_true, y_pred, sample_weight, model_axis, None, checked
-    )
-    if layout == ONE_NUMBER and multioutput is _UNIFORM and type(n_features) is int and intercept:
+    is_usual = multioutput is _UNIFORM and method == "ezekiel" and intercept is force_finite is True
+    if is_usual and type(n_features) is int and model_axis is None and nan_policy in NAN_POLICIES:
         # Python's own floats are read ten times as fast, where they leave nothing to complain of.
-        freedom, sst = states.item(_COUNT) - 1, states.item(_SST)
-        if sst >= SMALLEST_TRUSTED and 0 <= n_features < freedom:
-            return adjusted_r2(states.item(_SSE) / sst, freedom, freedom - n_features)
-    features, how = checked(states.shape, layout)
-    return _averaged(
-        states, layout, how, lambda x: x.adjusted_r2(features, intercept, force_finite=force_finite)
-    )
+        found = dispatch(_ONE_STATE[nan_policy], y_true, y_pred, sample_weight, None)
+        if found:
+            freedom, sst = found[0].item(_COUNT) - 1, found[0].item(_SST)
+            if sst >= SMALLEST_TRUSTED and 0 <= n_features < freedom:
+                return adjusted_r2(found[0].item(_SSE) / sst, freedom, freedom - n_features)
+    intercept = checked_flag(intercept, "intercept")
+    arguments = Arguments(y_true, y_pred, sample_weight, None, model_axis, nan_policy)
+    fit = n_features, intercept, checked_method(method, intercept)
+    return _averaged(arguments, multioutput, force_finite, fit)
 
 
 def _averaged(
-    states: Array, layout: Layout, how: str | Array, read: Callable[[Metrics], Array]
+    arguments: Arguments,
+    multioutput: Any,
+    force_finite: Any,
+    fit: tuple[Any, bool, str] | None = None,
 ) -> Result:
-    """Read one metric, and combine its outputs as scikit-learn does."""
-    outputs = states.shape[2]
+    """Read R², adjusted if there is a fit, and combine its outputs as scikit-learn does."""
+
+    def checked(shape: tuple[int, ...], layout: Layout) -> tuple[Any, str | Array]:
+        features = fit and checked_features(fit[0], shape[-2], layout)
+        return features, checked_multioutput(multioutput, shape[-1], layout)
+
+    force_finite = checked_flag(force_finite, "force_finite")
+    request = request_for(R2_METRIC, arguments.nan_policy)
+    states, layout = tally(request, *arguments[:3], arguments.model_axis, None, checked)
+    (features, how), outputs = checked(states.shape, layout), states.shape[2]
     with Metrics(states) as metrics:
-        values = read(metrics).reshape(states.shape[1:])
+        values = (
+            metrics.adjusted(features, *fit[1:], force_finite)
+            if fit
+            else metrics.r2(force_finite=force_finite)
+        )
+        values = np.reshape(values, states.shape[1:])
         if isinstance(how, np.ndarray):
             values = _weighted_mean(values, how)
         elif how == "raw_values":

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from .. import __version__
+from .._core.table import METRICS
 from .._inputs.faults import NAN_POLICIES
 
 _EXAMPLES = """examples:
@@ -17,7 +18,7 @@ _EXAMPLES = """examples:
 The exit code is 0 on success, 1 if the input is refused, and 2 if the options are wrong."""
 
 _KEYWORD = re.compile(
-    r"\b(nan_policy|model_axis|predictions|separator|decimal|skip_rows|encoding|missing)=(\S?)"
+    r"\b(nan_policy|model_axis|predictions|separator|decimal|skip_rows|encoding|missing|metrics)=(\S?)"
 )
 
 
@@ -94,6 +95,16 @@ def _add_input(score: argparse.ArgumentParser) -> None:
         choices=NAN_POLICIES,
         default="raise",
         help="for missing values (default: raise)",
+    )
+
+    add(
+        "-m",
+        "--metrics",
+        nargs="+",
+        action="extend",
+        choices=list(METRICS),
+        metavar="NAME",
+        help=f"compute only these, from: {', '.join(METRICS)}",
     )
 
     add = score.add_argument_group("text files").add_argument

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from .._compare.comparison import INTERVALS, Comparison
+from .._core.table import DEFAULT_METRICS
 from .._results import display
 from .._results.ranking import UNRANKED, leaderboard
 from .._results.scores import Scores
 
 _LABELS = ("group", "output", "model")
-_IN_A_TABLE = (*_LABELS, "rank", "r2", "adjusted_r2", "rmse", "mae", "bias", "pearson_r", "n")
-_BESIDE_INTERVALS = (*_LABELS, "rank", "r2", "adjusted_r2", "rmse", "n", *INTERVALS)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 Columns = dict[str, Any]
@@ -27,6 +26,7 @@ def ranked(
 ) -> Columns:
     """Every metric, with the models of each group and output in order of R²."""
     columns = scores.to_dict()
+    columns.setdefault("r2", np.ravel(scores.r2))
     columns.setdefault("model", [0] * len(columns["r2"]))
     if n_features is not None:
         columns["adjusted_r2"] = np.ravel(scores.adjusted_r2(n_features))
@@ -65,8 +65,11 @@ def as_table(columns: Columns, scores: Scores, comparison: Comparison | None) ->
     if scores.groups is not None:
         title += f" in {display.count(len(scores.groups), 'group')}"
     title = f"{title}, best R² first" if comparison is None else comparison.summary()
-    wanted = _IN_A_TABLE if comparison is None else _BESIDE_INTERVALS
-    order = [*list(columns)[: list(columns).index("model") + 1], *wanted]
+    _, *wanted = display.summary_names(scores._layout.metrics)
+    if comparison is not None:
+        is_default = scores._layout.metrics == DEFAULT_METRICS
+        wanted = [*(["rmse", "n"] if is_default else wanted), *INTERVALS]
+    order = [*list(columns)[: list(columns).index("model") + 1], "r2", "adjusted_r2", *wanted]
     shown = {name: columns[name] for name in order if name in columns}
     return display.as_text(display.tabulate(title, shown, top=None, longest=None)) + "\n"
 

@@ -110,7 +110,7 @@ class Distributed:
     """The arguments of one call, of which some are Dask collections."""
 
     def __init__(self, arguments: Arguments) -> None:
-        true, pred, weight, groups, axis, _, names = arguments
+        true, pred, weight, groups, axis, *_, names = arguments
         axis = 0 if isinstance(pred, Mapping) else checked_integer(axis, "model_axis")
         self._options = arguments._replace(true=None, pred=None, weight=None, groups=None)
         shared = zip((names[0], names[2], "groups"), (true, weight, groups), strict=True)

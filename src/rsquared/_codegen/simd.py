@@ -11,6 +11,7 @@ survive, and the source alone fixes the order of every addition.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -207,6 +208,21 @@ def multiply_add(a: Value, b: ValueLike, c: Value) -> Value:
 
 def sqrt(value: Value) -> Value:
     return call("llvm.sqrt", value)
+
+
+def log1p(value: Value) -> Value:
+    """For finite values of 0 or more, to a few units in the last place."""
+    # 1 + value is 2ᵏ (1 + f), with 1 + f between √½ and √2, and log(1 + f) is 2 atanh(f / (2 + f)).
+    bits = (1 + value).cast("bitcast", INDEX)
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52
+    rest = (bits - (exponent << 52)).cast("bitcast", DOUBLE) - 1
+    rest = where(exponent.equals(0), value, rest)
+    ratio, series = rest / (2 + rest), constant(2 / 21, value.lanes)
+    for power in range(19, 0, -2):
+        series = multiply_add(series, ratio * ratio, constant(2 / power, value.lanes))
+    return multiply_add(
+        exponent.cast("trunc", _INT32).cast("sitofp", DOUBLE), math.log(2), series * ratio
+    )
 
 
 def hypot(a: Value, b: Value) -> Value:

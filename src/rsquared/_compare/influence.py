@@ -7,10 +7,10 @@ import numpy as np
 
 from .._codegen import simd
 from .._codegen.simd import Value, Variable, loop, where
-from .._core.formulas import Numbers
 from .._core.reading import CELL, ROW, Position, readers_of
 from .._core.state import Wide
 from .._core.sums import RowValues, counted
+from .._core.table import LEAN, Numbers
 from .._core.tasks import Views
 from .._core.variant import Inputs, Omit, Variant
 from .._engine import feed
@@ -168,7 +168,7 @@ def _run(
     block_rows = _BLOCK_ROWS_ACROSS if across else segment_rows
     encodings, views = feed.arguments(blocks, CELL)
     run_task(
-        Influence(Variant(*encodings, full=False, omit=omit), writes),
+        Influence(Variant(*encodings, LEAN, omit=omit), writes),
         len(sums) * panels,
         InfluenceParameters(models, sums, best, cells, panel, segment_rows, block_rows),
         views,

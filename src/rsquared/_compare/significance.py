@@ -10,9 +10,9 @@ import numpy as np
 
 from .._api.dispatch import OneBatch, batches_of, tally_of
 from .._core.reading import ROW
-from .._core.state import WORD
+from .._core.table import LEAN, R2_METRIC, WORD
 from .._engine.gaps import on_common_rows
-from .._engine.tally import BYTES_PER_CELL, Tally, model_order, pooled, side_by_side, without_groups
+from .._engine.tally import BYTES_PER_SUM, Tally, model_order, pooled, side_by_side, without_groups
 from .._groups.driver import states_by_group
 from .._groups.numbering import Numbering
 from .._inputs.blocks import Array
@@ -51,12 +51,13 @@ def compare(
     """
     confidence = checked_confidence(confidence)
     policy = checked_nan_policy(nan_policy)
-    batches = batches_of(Arguments(y_true, y_pred, sample_weight, groups, model_axis, policy))
+    batches = batches_of(
+        Arguments(y_true, y_pred, sample_weight, groups, model_axis, policy, R2_METRIC)
+    )
     _check_outputs(batches.outline.shape[OUTPUT])
     if groups is not None and isinstance(batches, OneBatch):
         return _compare_by_group(batches.outline, confidence)
-    read = functools.partial(tally_on_same_rows, full=False)
-    tally = batches.reduce(read, functools.partial(pooled, nan_policy=policy))
+    tally = batches.reduce(tally_on_same_rows, functools.partial(pooled, nan_policy=policy))
     if groups is not None:
         return compare_groups(tally, confidence)
     ranking = Ranking(tally)
@@ -64,14 +65,14 @@ def compare(
     return ranking.comparison(sums, ranking.n, confidence)
 
 
-def tally_on_same_rows(job: Job, full: bool = True) -> Tally:
+def tally_on_same_rows(job: Job) -> Tally:
     """The tally of a job, unless some model lacks a row that another has."""
-    tally = tally_of(job, full)
+    tally = tally_of(job)
     if job.nan_policy == "omit" and job.shape[MODEL] > 1:
         counts = tally.states[WORD["count"]].reshape(-1, *job.shape[:ROW]).sum(axis=0)
         if (counts < job.shape[ROW]).any():
             common = on_common_rows(job._replace(nan_policy="common")).part(MODEL, slice(0, 1))
-            if counts.max() > tally_of(common, full).states[WORD["count"]].sum():
+            if counts.max() > tally_of(common).states[WORD["count"]].sum():
                 raise _other_rows()
     return tally
 
@@ -99,10 +100,12 @@ def checked_confidence(confidence: Any) -> float:
 def _compare_by_group(job: Job, confidence: float) -> Comparison:
     """Take a few models at a time: with small groups, all would fill a residual matrix."""
     if job.nan_policy == "omit":
-        tally_on_same_rows(job._replace(groups=None), full=False)
+        tally_on_same_rows(job._replace(groups=None))
     job, numbering = on_common_rows(job), Numbering(job)
     models = job.shape[MODEL]
-    step = max(4, _GROUP_TABLE_BYTES // (BYTES_PER_CELL * (len(numbering.groups) + 1)) & -4)
+    step = max(
+        4, _GROUP_TABLE_BYTES // (len(LEAN) * BYTES_PER_SUM * (len(numbering.groups) + 1)) & -4
+    )
 
     def states(cells: slice) -> Array:
         return states_by_group(job.part(MODEL, cells), numbering)

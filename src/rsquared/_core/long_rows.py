@@ -17,7 +17,7 @@ def add_rows_of(variant: Variant, panel: Panel, rows: RowRange, arrays: StateArr
     vector_count = (panel.stop_cell - panel.first_cell + (width - 1)) // width
     for index in loop(0, vector_count):
         vector = CellVector(variant, panel, index)
-        vector.set_state(arrays.read(variant.full, vector.first_cell, width, panel.stop_cell))
+        vector.set_state(arrays.read(variant.fields, vector.first_cell, width, panel.stop_cell))
 
     for block in rows.cut(variant.block_rows):
         for index in loop(0, vector_count):

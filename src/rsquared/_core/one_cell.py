@@ -5,12 +5,12 @@ from collections.abc import Callable
 from .._codegen import simd
 from .._codegen.numba_internals import View
 from .._codegen.simd import DOUBLE, Value, Variable, loop, when
-from .formulas import TracedFormulas
 from .reading import Position, Reader
 from .shifts import Shifts, as_shift, first_shifts, with_block
-from .state import SMALLEST_TRUSTED, TracedState, Wides, empty_state
+from .state import TracedFormulas, TracedState, Wides, empty_state, fields_of
 from .sums import RowValues, block_state, cancels
 from .sweep import sum_down
+from .table import LEAN, SMALLEST_TRUSTED, Fields
 from .variant import Encoding, Inputs, Variant
 
 
@@ -21,8 +21,8 @@ def vector_input(encoding: Encoding, address: Value, stride: Value | None = None
     return Reader(encoding, view, view)
 
 
-def _variant(inputs: Inputs[Reader], *, full: bool, careful: bool = True) -> Variant:
-    return Variant(*inputs.map(lambda each: each.encoding), full, careful=careful)
+def _variant(inputs: Inputs[Reader], fields: Fields, careful: bool = True) -> Variant:
+    return Variant(*inputs.map(lambda each: each.encoding), fields, careful=careful)
 
 
 def _first_row() -> Position:
@@ -44,7 +44,7 @@ def add_vectors(
     state: TracedState, inputs: Inputs[Reader], rows: Value, careful: bool = True
 ) -> TracedState:
     """The state with the rows added. A bad weight makes its weight NaN."""
-    variant = _variant(inputs, full="cross" in state, careful=careful)
+    variant = _variant(inputs, fields_of(state), careful=careful)
     return add_range(variant, state, inputs, _first_row(), rows)
 
 
@@ -69,7 +69,7 @@ def lean_metrics(
     inputs: Inputs[Reader], rows: Value, read: Callable[[TracedFormulas], list[Value]]
 ) -> list[Value]:
     """What `read` makes of R²'s sums, by the shortest of three ways that is sure to be right."""
-    quick, empty = _variant(inputs, full=False, careful=False), empty_state(full=False)
+    quick, empty = _variant(inputs, LEAN, careful=False), empty_state(LEAN)
     results = [Variable(each) for each in read(TracedFormulas(empty))]
     done = Variable(simd.truth(False))
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._codegen import simd
 from .._codegen.simd import Value
 from .shifts import Shifts, as_shift
-from .state import TracedState, Wide, fields
+from .state import TracedState, Wide
 from .sums import sides, sum_names
 from .variant import Variant
 
@@ -22,9 +22,9 @@ class Panel(NamedTuple):
 
 
 def slot_names(variant: Variant) -> list[str]:
-    wide = [*fields(variant.full), *(f"{side}_shift" for side in sides(variant))]
+    wide = [*variant.fields, *(f"{side}_shift" for side in sides(variant))]
     words = [f"{name}.{word}" for name in wide for word in Wide._fields]
-    return words + sum_names(variant)
+    return [*words, *sum_names(variant)]
 
 
 class CellVector:
@@ -61,7 +61,7 @@ class CellVector:
         self[f"{name}.low"] = 0.0 if value.low is None else value.low
 
     def state(self) -> TracedState:
-        return {field: self.wide(field) for field in fields(self._variant.full)}
+        return {field: self.wide(field) for field in self._variant.fields}
 
     def set_state(self, state: TracedState) -> None:
         for field, value in state.items():

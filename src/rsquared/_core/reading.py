@@ -90,6 +90,13 @@ class Reader(NamedTuple):
     def scalar(self, at: Position) -> Wide:
         return self._collect([at], operator.itemgetter(0))
 
+    def scalar_on(self, at: Position, rows_on: Value) -> Wide:
+        """Some rows after `at`, as in `address_on`."""
+        if self.encoding.masked:
+            return self.scalar(at._replace(row=at.row + rows_on))
+        address = self.address_on(at, rows_on)
+        return decode(self.encoding, lambda element, offset: simd.load(address + offset, element))
+
     def _collect(self, positions: Sequence[Position], join: Callable[[list[Value]], Value]) -> Wide:
         def fetcher(addresses: list[Value]) -> _Fetch:
             return lambda element, offset: join(

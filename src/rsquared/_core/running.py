@@ -54,6 +54,9 @@ class Running(Protocol):
     def set_settled(self, state: TracedState) -> None: ...
     def recent(self) -> dict[str, Value]: ...
     def set_recent(self, sums: Mapping[str, Value]) -> None: ...
+    def room(self) -> Value:
+        """The steps that the run may still take."""
+
     def advance(self, shifts: Mapping[str, Wide], rows: RowValues) -> None:
         """Add a row to the recent sums: by `with_row`, or as its `terms`."""
 
@@ -65,7 +68,7 @@ def means(variant: Variant, state: TracedState) -> dict[str, Wide]:
 def _as_state(
     variant: Variant, sums: Mapping[str, Value], shifts: Mapping[str, Wide]
 ) -> TracedState:
-    steps = simd.splat(sums["steps"].cast("sitofp", DOUBLE), sums["error"].lanes)
+    steps = simd.splat(sums["steps"].cast("sitofp", DOUBLE), sums["squared_error"].lanes)
     return block_state(variant, sums, shifts, steps)
 
 
@@ -88,9 +91,9 @@ def with_row(
     }
 
 
-def is_spent(variant: Variant, recent: Mapping[str, Value], added: Mapping[str, Value]) -> Value:
-    """Whether a run lacks the room for some more steps, and their weight or count."""
-    spent = recent["steps"] + added["steps"] > recent["most_steps"]
+def _is_spent(variant: Variant, running: Running, added: Mapping[str, Value]) -> Value:
+    """Whether a run lacks the room for one more step, and its weight or count."""
+    spent, recent = running.room() < 1, running.recent()
     if variant.drops_rows:
         name = "weight" if variant.weight else "count"
         spent |= simd.any_lane(recent[name] + added[name] > recent["most_weight"])
@@ -105,29 +108,42 @@ def terms(variant: Variant, shifts: Mapping[str, Wide], rows: RowValues) -> dict
     return {name: each.get() for name, each in sums.items()}
 
 
-def push(variant: Variant, running: Running, rows: RowValues) -> None:
-    """Add one row to each lane. All lanes have one weight, which the caller has checked."""
-
-    def add_or_else(otherwise: Callable[[], None]) -> None:
+def try_to_add(
+    variant: Variant, running: Running, rows: RowValues, otherwise: Callable[[], None]
+) -> None:
+    """Add one row to the recent sums, if the run has room for it."""
+    with when(simd.truth(True) if rows.weight is None else rows.weight.differs(0)):
         shifts = means(variant, running.settled())
-        added = terms(variant, shifts, rows) | {"steps": simd.index(1)}
-        with simd.seldom(is_spent(variant, running.recent(), added)) as (rarely, usually):
+        with simd.seldom(_is_spent(variant, running, terms(variant, shifts, rows))) as (
+            rarely,
+            usually,
+        ):
             with usually:
                 running.advance(shifts, rows)
             with rarely:
                 otherwise()
 
+
+def push(variant: Variant, running: Running, rows: RowValues) -> None:
+    """Add one row to each lane. All lanes have one weight, which the caller has checked."""
+    try_to_add(variant, running, rows, lambda: settle_and_add(variant, running, rows))
+
+
+def settle_and_add(variant: Variant, running: Running, rows: RowValues) -> None:
+    """Merge a run that has no room left, and begin the next with this row."""
+
     def restart(state: TracedState) -> None:
         running.set_settled(state)
         running.set_recent(empty_run(variant, rows.pred.high.lanes) | _limits(variant, state))
 
-    def settle() -> None:
-        with when(running.recent()["steps"] > 0):
-            restart(total(variant, running))
-        add_or_else(lambda: restart(merge_if_any(running.settled(), _alone(variant, rows))))
-
-    with when(simd.truth(True) if rows.weight is None else rows.weight.differs(0)):
-        add_or_else(settle)
+    with when(running.recent()["steps"] > 0):
+        restart(total(variant, running))
+    try_to_add(
+        variant,
+        running,
+        rows,
+        lambda: restart(merge_if_any(running.settled(), _alone(variant, rows))),
+    )
 
 
 def _alone(variant: Variant, rows: RowValues) -> TracedState:

@@ -31,6 +31,8 @@ def first_shifts(
 
     Either makes every deviation of a constant input exactly zero.
     """
+    if not sides(variant):
+        return {}
     shifts = Wides(
         {side: as_shift(variant, side, state[f"{side}_mean"]) for side in sides(variant)}
     )
@@ -80,7 +82,9 @@ def with_block(
     current, merged, done = Wides(shifts), Wides(state), Variable(simd.truth(False))
     for _ in loop(0, MAX_ATTEMPTS + 1, until=done):
         shifts = current.get()
-        if variant.shared:  # The lanes' means of the target may differ in their last digits.
+        if (
+            variant.shared and "true" in shifts
+        ):  # The lanes' means of the target may differ in their last digits.
             shifts["true"] = shifts["true"].first_lane(row_count.lanes)
         result = attempt(variant, state, take_sums(shifts), shifts, row_count)
         merged.set(result.merged)

@@ -27,10 +27,10 @@ def add_rows_of(variant: Variant, panel: Panel, rows: RowRange, arrays: StateArr
         return with_block(variant, state, shifts, cells.sums, count)
 
     def from_nothing(cell: Value) -> TracedState:
-        return added(empty_state(variant.full, lanes), cell, rows)
+        return added(empty_state(variant.fields, lanes), cell, rows)
 
     def block_by_block(cell: Value) -> TracedState:
-        state = Wides(arrays.read(variant.full, cell, lanes, cell + lanes))
+        state = Wides(arrays.read(variant.fields, cell, lanes, cell + lanes))
         for block in rows.cut(variant.block_rows):
             state.set(added(state.get(), cell, block))
         return state.get()
@@ -69,7 +69,8 @@ class _Cells:
         variant, block, lanes = self._variant, self._block, self._variant.lanes
         true, pred, weight = self._inputs
         read = self._scalar if variant.shared else self._read  # A shared target's sums are scalars.
-        shifts = shifts | {"true": shifts["true"].first_lane()} if variant.shared else shifts
+        if variant.shared and "true" in shifts:
+            shifts = shifts | {"true": shifts["true"].first_lane()}
 
         def empty() -> dict[str, Variable]:
             target = new_run(sum_names(variant, "target"), 0 if variant.shared else lanes)

@@ -4,15 +4,7 @@ States are stored as a float64 array shaped `(words, models, outputs)`. Each fie
 words, its rounded value and what the rounding dropped. That keeps a mean exact beside an offset
 of 1e14, and a sum exact through a billion merges. All zeros is the empty state.
 
-With weights w, targets y, predictions p and weighted means ȳ and p̄:
-
-    count           rows that count         error           Σ w (p - y)
-    weight          Σ w                     absolute_error  Σ w |p - y|
-    true_mean       ȳ                       pred_mean       p̄
-    true_squares    Σ w (y - ȳ)², or SST    pred_squares    Σ w (p - p̄)²
-    squared_error   Σ w (p - y)², or SSE    cross           Σ w (y - ȳ)(p - p̄)
-
-A lean state has the left column alone, which is all that R² needs.
+`table.py` lists the fields.
 """
 
 from __future__ import annotations
@@ -23,24 +15,18 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from .._codegen import simd
 from .._codegen.simd import Value, Variable, any_lane, constant, maximum, splat, when, where
-
-LEAN_FIELDS = ("count", "weight", "true_mean", "true_squares", "squared_error")
-FULL_FIELDS = (*LEAN_FIELDS, "error", "absolute_error", "pred_mean", "pred_squares", "cross")
-WORD = {field: 2 * position for position, field in enumerate(FULL_FIELDS)}
+from .table import SUMS, Fields, Formulas, Numbers
 
 # A sum of squares that underflows is held at this value, so zero always means exactly zero.
 UNDERFLOWED = sys.float_info.min
-# From here up, all that underflow can have lost is far below one part in 1e12.
-SMALLEST_TRUSTED = 1e-280
 
 
-def fields(full: bool) -> tuple[str, ...]:
-    return FULL_FIELDS if full else LEAN_FIELDS
-
-
-def word_count(full: bool) -> int:
-    return 2 * len(fields(full))
+@functools.cache
+def sides_of(fields: Fields) -> tuple[str, ...]:
+    """The inputs that have a mean and a sum of squares."""
+    return tuple(SUMS[each].sides[0] for each in fields if SUMS[each].kind == "mean")
 
 
 class Wide(NamedTuple):
@@ -103,21 +89,24 @@ class Wides:
                 variable.set(constant(0.0, values[name].high.lanes) if word is None else word)
 
 
-def from_words(words: Sequence[Value]) -> TracedState:
-    pairs = map(Wide, words[::2], words[1::2])
-    return dict(zip(FULL_FIELDS, pairs, strict=False))
+def from_words(fields: Fields, words: Sequence[Value]) -> TracedState:
+    return dict(zip(fields, map(Wide, words[::2], words[1::2]), strict=True))
+
+
+def fields_of(state: TracedState) -> Fields:
+    return tuple(each for each in SUMS if each in state)
 
 
 def to_words(state: TracedState) -> list[Value]:
-    return [word for field in fields("cross" in state) for word in state[field] if word is not None]
+    return [word for field in fields_of(state) for word in state[field]]
 
 
-def empty_state(full: bool, lanes: int = 0) -> TracedState:
-    return from_words([constant(0.0, lanes)] * word_count(full))
+def empty_state(fields: Fields, lanes: int = 0) -> TracedState:
+    return from_words(fields, [constant(0.0, lanes)] * (2 * len(fields)))
 
 
 def is_finite(state: TracedState) -> Value:
-    tests: list[Value] = [abs(each.high) < math.inf for each in state.values()]
+    tests: list[Value] = [abs(state[x].high) < math.inf for x in state if not SUMS[x].may_diverge]
     return functools.reduce(Value.__and__, tests)
 
 
@@ -128,38 +117,71 @@ def keep_nonzero(squares: Value, is_nonzero: Value) -> Value:
 def merge(a: TracedState, b: TracedState) -> TracedState:
     """The state of the rows of `a` and `b` together (Chan, Golub and LeVeque).
 
-    Sums add. A sum of squares is taken about its own mean, and both means move to the pooled
-    one. For means a gap g apart, the moves are g·wb/w and g·wa/w, which add
+    Totals add, and maxima are compared. A sum of squares is taken about its own mean, and both
+    means move to the pooled one. For means a gap g apart, they move g·wb/w and g·wa/w, which adds
 
         wa (g·wb/w)² + wb (g·wa/w)² = g² · wa·wb/w.
 
     The cross-moment gains the product of the two gaps in place of g².
     """
-    merged = {field: a[field].plus(b[field]) for field in a if not field.endswith("_mean")}
+    merged = {x: a[x].plus(b[x]) for x in a if SUMS[x].kind in ("total", "centred")}
+    merged |= {
+        x: Wide(maximum(a[x].high, b[x].high), a[x].low) for x in a if SUMS[x].kind == "maximum"
+    }
+    if not (sides := sides_of(fields_of(a))):
+        return merged
 
     a_is_heavier = a["weight"].high >= b["weight"].high
     lighter = where(a_is_heavier, b["weight"].high, a["weight"].high)
     share = where(lighter.equals(0), 0.0, lighter / merged["weight"].high)
-
-    gaps, weighted_gaps = {}, {}
-    for side in ("true", "pred") if "cross" in a else ("true",):
-        mean, squares = f"{side}_mean", f"{side}_squares"
+    gaps = {}
+    for side in sides:
+        mean = f"{side}_mean"
         # Moving the heavier mean keeps its digits when the other is remote and all but weightless.
         start = choose(a_is_heavier, a[mean], b[mean])
-        gap = gaps[side] = choose(a_is_heavier, b[mean], a[mean]).minus(start)
-        merged[mean] = start.plus(Wide(gap * share))
+        gaps[side] = choose(a_is_heavier, b[mean], a[mean]).minus(start)
+        merged[mean] = start.plus(Wide(gaps[side] * share))
+    for field in (each for each in a if SUMS[each].kind == "centred"):
+        first, second = SUMS[field].sides
         # In this order, because a subnormal weight times a fraction would lose its digits.
-        weighted_gaps[side] = gap * lighter * (1 - share)
-        between = keep_nonzero(weighted_gaps[side] * gap, gap.differs(0) & (lighter > 0))
-        merged[squares] = merged[squares].plus(Wide(between))
-    if "cross" in a:
-        merged["cross"] = merged["cross"].plus(Wide(weighted_gaps["true"] * gaps["pred"]))
+        between = gaps[first] * lighter * (1 - share) * gaps[second]
+        if first == second:
+            between = keep_nonzero(between, gaps[first].differs(0) & (lighter > 0))
+        merged[field] = merged[field].plus(Wide(between))
     return merged
 
 
 def merge_if_any(a: TracedState, b: TracedState) -> TracedState:
     """`merge`, which is skipped at run time if `a` is empty."""
+    if "count" not in a:
+        return merge(a, b)
     merged = Wides(b)
     with when(any_lane(a["count"].high > 0)):
         merged.set(merge(a, b))
     return merged.get()
+
+
+class TracedFormulas(Formulas):
+    """Compiled code cannot warn, so what Python refuses or warns of is NaN here."""
+
+    math = simd
+
+    def __init__(self, state: TracedState) -> None:
+        self._state = state
+        self.is_finite = simd.truth(True, self["count"].lanes)
+        for field in ("weight", "true_squares", "squared_error"):  # They show a fault in any other.
+            self.is_finite &= self[field] < math.inf
+        self.is_sound = self.is_finite & ~self.lost_to_underflow()
+
+    def __getitem__(self, field: str) -> Numbers:
+        return self._state[field].high
+
+    def low_word(self, field: str) -> Numbers:
+        return self._state[field].low
+
+    def checked(self, values: Numbers) -> Value:
+        return where(self.is_sound, values, math.nan)
+
+    def read(self, metric: str, *arguments: Numbers) -> Value:
+        values: Value = getattr(self, metric)(*arguments)
+        return values if metric == "n" else self.checked(values)

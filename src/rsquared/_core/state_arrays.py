@@ -9,18 +9,19 @@ from .._codegen import simd
 from .._codegen.compiling import compile_kernel
 from .._codegen.numba_internals import View
 from .._codegen.simd import Value, Variable, loop, when
-from .formulas import TracedFormulas
 from .reading import address_in
 from .state import (
+    TracedFormulas,
     TracedState,
     Wides,
     empty_state,
+    fields_of,
     from_words,
     is_finite,
     merge,
     to_words,
-    word_count,
 )
+from .table import LEAN, Fields
 
 _LEAST_PLAIN_R2 = -1e290  # No mean of values from here up overflows.
 
@@ -38,26 +39,30 @@ class StateArrays(NamedTuple):
     after: View
     outer: Value
 
-    def read(self, full: bool, cell: Value, lanes: int, stop_cell: Value) -> TracedState:
-        state, cells = Wides(empty_state(full, lanes)), _Cells(self.before, self.outer, cell, lanes)
+    def read(self, fields: Fields, cell: Value, lanes: int, stop_cell: Value) -> TracedState:
+        state, cells = (
+            Wides(empty_state(fields, lanes)),
+            _Cells(self.before, self.outer, cell, lanes),
+        )
         with when(self.before.address.differs(0)):
-            state.set(from_words(cells.read(word_count(full), stop_cell)))
+            state.set(from_words(fields, cells.read(2 * len(fields), stop_cell)))
         return state.get()
 
     def write(self, state: TracedState, cell: Value, stop_cell: Value) -> Value:
         """Store the states, and return whether they are all finite."""
-        lanes = state["count"].high.lanes
+        lanes = state["squared_error"].high.lanes
         cells, is_right = _Cells(self.after, self.outer, cell, lanes), Variable(simd.truth(True))
 
         def store(words: Sequence[Value], are_right: Value) -> None:
             cells.write(words, stop_cell)
             is_right.set(~simd.any_lane((simd.lane_numbers(lanes) < stop_cell - cell) & ~are_right))
 
-        wants_r2 = simd.truth(False) if "cross" in state else self.after.shape[0].equals(1)
-        with when(wants_r2):
-            formulas = TracedFormulas(state)
-            r2 = formulas.r2(force_finite=True)
-            store([r2], formulas.is_sound & (r2 > _LEAST_PLAIN_R2))
+        wants_r2 = simd.truth(False)
+        if fields_of(state) == LEAN:
+            with when(wants_r2 := self.after.shape[0].equals(1)):
+                formulas = TracedFormulas(state)
+                r2 = formulas.r2(force_finite=True)
+                store([r2], formulas.is_sound & (r2 > _LEAST_PLAIN_R2))
         with when(~wants_r2):
             store(to_words(state), is_finite(state))
         return is_right.get()
@@ -107,28 +112,28 @@ _LANES = 4
 
 
 @functools.cache
-def merge_kernel(full: bool) -> Callable[..., int]:
+def merge_kernel(fields: Fields) -> Callable[..., int]:
     """`kernel(before, after, parts)` returns whether all is finite; see `StateArrays`.
 
     `parts` is one or more arrays of states joined along `outer`, which are merged in order.
     """
-    return compile_kernel(_merge, full).call
+    return compile_kernel(_merge, fields).call
 
 
-def _merge(full: bool, before: View, after: View, parts: View) -> int:
-    finite: int = _merge_all(full, before, after, parts)
+def _merge(fields: Fields, before: View, after: View, parts: View) -> int:
+    finite: int = _merge_all(fields, before, after, parts)
     return finite
 
 
 @simd.traced
-def _merge_all(full: bool, before: View, after: View, parts: View) -> Value:
+def _merge_all(fields: Fields, before: View, after: View, parts: View) -> Value:
     (_, outers, cells), finite = after.shape, Variable(simd.truth(True))
     for outer in loop(0, outers):
         arrays = StateArrays(before, after, outer)
         for cell in loop(0, cells, _LANES):
-            total = Wides(arrays.read(full, cell, _LANES, cells))
+            total = Wides(arrays.read(fields, cell, _LANES, cells))
             for part in loop(outer, parts.shape[1], outers):
-                new = StateArrays(parts, after, part).read(full, cell, _LANES, cells)
+                new = StateArrays(parts, after, part).read(fields, cell, _LANES, cells)
                 total.set(merge(total.get(), new))
             finite.set(arrays.write(total.get(), cell, cells) & finite.get())
     return finite.get()

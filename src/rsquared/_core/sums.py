@@ -5,15 +5,21 @@ runs at the speed of memory, and is as accurate while the shift lies near the me
 says when it did not; the block is then summed again about a better shift.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from .._codegen import simd
 from .._codegen.simd import DOUBLE, INDEX, Value, Variable, multiply_add, where
-from .state import SMALLEST_TRUSTED, TracedState, Wide, keep_nonzero
+from .state import TracedState, Wide, keep_nonzero, sides_of
+from .table import SMALLEST_TRUSTED, SUMS
 from .variant import CANCELLATION_LIMIT, Inputs, Variant
 
 Part = Literal["target", "model", "both"]
+
+# Each is nonzero once any of its terms was, which tells a sum of squares that underflows from 0.
+NONZERO_FLAGS = ("true_bits", "pred_bits", "error_bits")
+_OF_TARGET = ("true_sum", "least_weight", "true_bits")
 
 
 class RowValues(NamedTuple):
@@ -30,30 +36,33 @@ class RowValues(NamedTuple):
 
 
 def sides(variant: Variant) -> tuple[str, ...]:
-    """The inputs that have a mean and a sum of squares."""
-    return ("true", "pred") if variant.full else ("true",)
+    return sides_of(variant.fields)
 
 
-def sum_names(variant: Variant, part: Part = "both") -> list[str]:
-    """The sums that a variant takes. Each `*_bits` is nonzero once any of its terms was."""
-    target, model = ["true_sum", "true_squares"], ["squared_error"]
-    if variant.drops_rows:
-        target += ["count"]
-    if variant.weight:
-        target += ["weight", "least_weight"]
-    if variant.full:
-        model += ["error", "absolute_error", "pred_sum", "pred_squares", "cross"]
-    if variant.may_underflow(variant.true):
-        target += ["true_bits"]
-    if variant.may_underflow(variant.pred):
-        model += ["pred_bits"] if variant.full else []
-        model += ["error_bits"] if variant.weight or not variant.full else []
-    return {"target": target, "model": model, "both": target + model}[part]
+@functools.cache
+def sum_names(variant: Variant, part: Part = "both") -> tuple[str, ...]:
+    """The sums that a variant takes of a block."""
+    names, has_target = [], "count" in variant.fields
+    for field in variant.fields:
+        kind, _, own_sides, *_ = SUMS[field]
+        if {"count": variant.drops_rows, "weight": variant.weight}.get(field, True):
+            names.append(f"{own_sides[0]}_sum" if kind == "mean" else field)
+    names += ["least_weight"] * bool(variant.weight and has_target)
+    names += [f"{x}_bits" for x in sides(variant) if variant.may_underflow(getattr(variant, x))]
+    if variant.weight or "absolute_error" not in variant.fields:  # Else that serves as its flag.
+        is_unshifted = not has_target and variant.may_underflow(variant.true)
+        names += ["error_bits"] * (variant.may_underflow(variant.pred) or is_unshifted)
+    wanted = {"target": [True], "model": [False], "both": [True, False]}[part]
+    return tuple(
+        x for x in names if (x in _OF_TARGET or (x in SUMS and SUMS[x].of_target)) in wanted
+    )
 
 
 def combiner(name: str) -> Callable[[Value, Value], Value]:
-    if name.endswith("_bits"):
+    if name in NONZERO_FLAGS:
         return _either_bits
+    if name in SUMS and SUMS[name].kind == "maximum":
+        return simd.maximum
     return simd.minimum if name == "least_weight" else Value.__add__
 
 
@@ -117,21 +126,20 @@ def add_rows(
             add("least_weight", rows.weight)
 
     error = kept(rows.pred.minus(rows.true))
-    weighted_error = weighted(error)
-    add("squared_error", weighted_error, error)
-    add("error", weighted_error)
-    add("absolute_error", abs(weighted_error))
+    add("squared_error", weighted(error), error)
     add("error_bits", error)
-
-    deviations = {}
-    for side in sides(variant):
-        deviation = deviations[side] = kept(getattr(rows, side).minus(shifts[side]))
-        weighted_deviation = weighted(deviation)
-        add(f"{side}_sum", weighted_deviation)
-        add(f"{side}_squares", weighted_deviation, deviation)
+    deviations = {x: kept(getattr(rows, x).minus(shifts[x])) for x in sides(variant)}
+    for side, deviation in deviations.items():
+        add(f"{side}_sum", weighted(deviation))
         add(f"{side}_bits", deviation)
-        if side == "pred":
-            add("cross", weighted_deviation, deviations["true"])
+    for field in variant.fields:
+        kind, term, own_sides, *_ = SUMS[field]
+        if kind == "centred":
+            add(field, weighted(deviations[own_sides[1]]), deviations[own_sides[0]])
+        elif term and field in sums:
+            # On a dropped row a term then sees zeros, and gives 0.
+            value = term(kept(rows.true.high), kept(rows.pred.high), error)
+            add(field, value if kind == "maximum" else weighted(value))
 
 
 def block_state(
@@ -142,35 +150,33 @@ def block_state(
     def nonnegative(squares: Value, name: str) -> Value:
         if f"{name}_bits" in sums:
             return keep_nonzero(squares, sums[f"{name}_bits"].differs(0))
-        if name == "error" and variant.full and not variant.weight:
+        if name == "error" and "absolute_error" in sums and not variant.weight:
             return keep_nonzero(squares, sums["absolute_error"].differs(0))
-        if name == "error":
+        if name == "error" and "true" in shifts:
             # Narrow predictions cannot match a target this small, though its square underflows.
             size = abs(shifts["true"].high)
             return keep_nonzero(squares, (size > 0) & (size < SMALLEST_TRUSTED**0.5))
         return simd.maximum(squares, 0.0)
 
-    count = weight = sums.get("count", row_count)
-    if variant.weight:
-        weight = sums["weight"]
+    count = sums.get("count", row_count)
+    weight = sums.get("weight", count)
     if "least_weight" in sums:
         weight = where(sums["least_weight"] < 0, float("nan"), weight)
-    state = {
-        "count": Wide(count),
-        "weight": Wide(weight),
-        "squared_error": Wide(nonnegative(sums["squared_error"], "error")),
-    }
-    for side in sides(variant):
-        total = sums[f"{side}_sum"]
-        offset = where(weight.equals(0), 0.0, total / weight)
-        state[f"{side}_mean"] = shifts[side].plus(Wide(offset))
-        state[f"{side}_squares"] = Wide(nonnegative(sums[f"{side}_squares"] - total * offset, side))
-        if side == "pred":
-            state["cross"] = Wide(sums["cross"] - sums["true_sum"] * offset)
-            state["error"] = Wide(sums["error"])
-            state["absolute_error"] = Wide(sums["absolute_error"])
-    zero = simd.constant(0.0, row_count.lanes)
-    return {name: Wide(high, zero if low is None else low) for name, (high, low) in state.items()}
+    offsets = {x: where(weight.equals(0), 0.0, sums[f"{x}_sum"] / weight) for x in sides(variant)}
+    totals = {**sums, "count": count, "weight": weight}
+    totals["squared_error"] = nonnegative(sums["squared_error"], "error")
+
+    def field_of(name: str) -> Wide:
+        kind, _, own, *_ = SUMS[name]
+        if kind == "mean":
+            return shifts[own[0]].plus(Wide(offsets[own[0]]))
+        value = totals[name]
+        if kind == "centred":
+            value -= sums[f"{own[0]}_sum"] * offsets[own[1]]
+            value = nonnegative(value, own[0]) if own[0] == own[1] else value
+        return Wide(value, simd.constant(0.0, row_count.lanes))
+
+    return {name: field_of(name) for name in variant.fields}
 
 
 def cancels(sums: Mapping[str, Value], merged: TracedState, side: str) -> Value:

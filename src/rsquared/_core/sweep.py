@@ -10,7 +10,7 @@ from . import prefetching
 from .panel import CellVector, Panel
 from .reading import CELL, ROW, Position, Reader, readers_of
 from .state import Wide
-from .sums import Part, RowValues, add_rows, add_run, combiner, new_run, sum_names
+from .sums import NONZERO_FLAGS, Part, RowValues, add_rows, add_run, combiner, new_run, sum_names
 from .tasks import Views
 from .variant import BANDS, TERMS_PER_RUN, Inputs, Variant, register_lanes
 
@@ -29,7 +29,7 @@ class RowRange(NamedTuple):
 def sweep(variant: Variant, panel: Panel, block: RowRange, first: Value, stop: Value) -> None:
     """Take the block's sums for the vectors of cells from `first` to `stop`."""
     part: Part = "model" if variant.shared else "both"
-    if variant.shared:
+    if variant.shared and "count" in variant.fields:
         _share_target(variant, panel, block, first, stop)
     for index in loop(first, stop):
         for name in sum_names(variant, part):
@@ -110,7 +110,7 @@ def sum_down(
     """The sums of `length` rows from each start, with consecutive rows in the lanes."""
     names, lanes = sum_names(variant, part), variant.lanes
     # Flags share one register for each cell, or four cells' sums would not fit beside them.
-    flags = [name for name in names if name.endswith("_bits")]
+    flags = [name for name in names if name in NONZERO_FLAGS]
 
     def empty_sums() -> list[dict[str, Variable]]:
         return [
@@ -170,9 +170,8 @@ def _sweep_across(
 
         # What all cells share is read once, outside the loop over them. LLVM drops unused reads.
         shared = [read(panel.first_cell, number) for number in range(bands * variant.shared)]
-        common = (
-            {"true": CellVector(variant, panel, first).shifts()["true"]} if variant.shared else {}
-        )
+        common = CellVector(variant, panel, first).shifts() if variant.shared else {}
+        common.pop("pred", None)
         lookers = [prefetching.across(panel, each, block.start, band, start) for each in streams]
         for index in loop(first, stop):
             vector = CellVector(variant, panel, index)

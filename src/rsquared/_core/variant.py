@@ -11,11 +11,17 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from .._codegen.compiling import has_feature
+from .table import LEAN, STANDARD, Fields
 
 # NumPy has no dtype for these two, so arrays of them carry a record dtype as a tag.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 DOUBLE_DOUBLE = np.dtype([("high", np.float64), ("low", np.float64)])
-_TAGGED_KINDS: dict[object, str] = {BFLOAT16: "bfloat16", DOUBLE_DOUBLE: "double-double"}
+FLOAT16 = np.dtype([("float16", np.uint16)])  # Numba has none for this.
+_TAGGED_KINDS: dict[object, str] = {
+    FLOAT16: "f",
+    BFLOAT16: "bfloat16",
+    DOUBLE_DOUBLE: "double-double",
+}
 
 # Distances between lanes, in items, that whole-vector loads and shuffles cover. Any other is
 # called None, and its lanes are loaded one by one.
@@ -88,12 +94,17 @@ class Variant(NamedTuple):
     true: Encoding
     pred: Encoding
     weight: Encoding | None
-    full: bool  # every moment, or just those of R²
+    fields: Fields
     omit: Omit = ""
     across: bool = False  # lanes are neighbouring cells of one row, or else rows of one cell
     shared: bool = False  # all cells have the same target and weights, which are summed once
     short_rows: bool = False  # across, with so few rows that the sums stay in registers
     careful: bool = True  # tell sums that underflowed from those that are exactly zero
+
+    @property
+    def is_lean(self) -> bool:
+        """Whether it takes no sum that R² does without."""
+        return set(self.fields) <= set(LEAN)
 
     @property
     def drops_rows(self) -> bool:
@@ -110,13 +121,16 @@ class Variant(NamedTuple):
         """Values in one step: enough to hide an addition's latency, few enough not to spill."""
         register = register_lanes()
         if self.across:
-            return register if self.full else ACROSS_MIN_CELLS
-        return register if self.full or self.drops_rows else 2 * register
+            return register if not self.is_lean else ACROSS_MIN_CELLS
+        return register if not self.is_lean or self.drops_rows else 2 * register
 
     @property
     def cells_at_once(self) -> int:
         """Cells summed down their rows in one loop. Four streams read faster than one."""
-        return 4 if self.shared and not self.full else 1
+        have_registers = self.is_lean or (
+            register_lanes() == 8 and set(self.fields) <= set(STANDARD)
+        )
+        return 4 if self.shared and have_registers else 1
 
     @property
     def vector_cells(self) -> int:

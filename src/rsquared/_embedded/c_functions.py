@@ -1,6 +1,7 @@
 """The functions of include/rsquared.h. Pointers arrive as 64-bit integers."""
 
 import enum
+import functools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,10 +13,10 @@ from .._codegen import simd
 from .._codegen.compiling import compile_function
 from .._codegen.simd import Value, Variable, when, where
 from .._core import state
-from .._core.formulas import METRICS, TracedFormulas
 from .._core.one_cell import add_vectors, lean_metrics, vector_input
 from .._core.reading import Reader
-from .._core.state import TracedState, Wides, from_words, to_words, word_count
+from .._core.state import TracedFormulas, TracedState, Wides, from_words, to_words
+from .._core.table import DEFAULT_METRICS, STANDARD
 from .._core.variant import Inputs, encoding_of
 
 
@@ -77,7 +78,9 @@ class _Call:
 
 
 def _load(address: Value) -> TracedState:
-    return from_words([simd.load(address + 8 * word) for word in range(word_count(full=True))])
+    return from_words(
+        STANDARD, [simd.load(address + 8 * word) for word in range(2 * len(STANDARD))]
+    )
 
 
 def _write(address: Value, words: list[Value]) -> None:
@@ -128,7 +131,7 @@ def _read(held: Value, features: Value, scores: Value) -> Value:
     with call.given(features, held, scores):
         formulas = TracedFormulas(_load(held))
         adjusted = formulas.read("adjusted_r2", features.cast("sitofp", simd.DOUBLE))
-        _write(scores, [*map(formulas.read, METRICS), adjusted])
+        _write(scores, [*map(formulas.read, DEFAULT_METRICS.names), adjusted])
         call.status.set(_status_of_r2(formulas))
     return call.status.get()
 
@@ -145,6 +148,7 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
 NAMES = tuple(_FUNCTIONS)
 
 
+@functools.cache
 def function_address(name: str) -> int:
     function = _FUNCTIONS[name]
     function.__name__ = name

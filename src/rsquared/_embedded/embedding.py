@@ -21,13 +21,14 @@ from .._codegen.numba_internals import INLINED
 from .._codegen.simd import INDEX, Value
 from .._core.one_cell import vector_input
 from .._core.reading import Reader, decode
-from .._core.variant import encoding_of
+from .._core.variant import BFLOAT16, FLOAT16, encoding_of
 from .jit_state import STATE_TYPE, InRegisters, State
 
 Vector: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _REAL = (types.Float, types.Integer, types.Boolean)
+_VIEWS = {numba.from_dtype(each): each for each in (FLOAT16, BFLOAT16)}
 
 
 def _is_real(kind: Any) -> bool:
@@ -36,14 +37,23 @@ def _is_real(kind: Any) -> bool:
 
 def _is_vector(kind: Any) -> bool:
     is_plain = isinstance(kind, types.Array) and kind.ndim == 1
-    return is_plain and _is_real(kind.dtype)
+    return is_plain and (_is_real(kind.dtype) or kind.dtype in _VIEWS)
 
 
-_VECTOR = "a one-dimensional NumPy array of float64, float32, integers or bools"
+_VECTOR = (
+    "a one-dimensional NumPy array of float64, float32, integers or bools, or a view of one as "
+    "jit.FLOAT16 or jit.BFLOAT16"
+)
 # By a parameter's annotation: the test of its Numba type, and what an error says it must be.
 _EXPECTED: dict[Any, tuple[Callable[[Any], bool], str]] = {
     Vector: (_is_vector, _VECTOR),
-    Vector | None: (lambda kind: kind == types.none or _is_vector(kind), f"None or {_VECTOR}"),
+    Vector | None: (
+        lambda kind: (
+            kind == types.none
+            or _is_vector(kind.type if isinstance(kind, types.Optional) else kind)
+        ),
+        f"None or {_VECTOR}",
+    ),
     float: (_is_real, "a real number"),
     State: (lambda kind: kind == STATE_TYPE, "a state, such as jit.empty() gives"),
 }
@@ -63,7 +73,7 @@ def _numba_type(value: Any) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def _array_type(dtype: np.dtype[Any], axes: int, is_contiguous: bool) -> Any:
-    if dtype.char not in "df?bBhHiIlLqQ":
+    if dtype.char not in "df?bBhHiIlLqQ" and dtype not in _VIEWS.values():
         return f"an array of {dtype}"
     return types.Array(numba.from_dtype(dtype), axes, "C" if is_contiguous else "A", readonly=True)
 
@@ -136,7 +146,10 @@ def _traced(context: Any, builder: Any, kind: Any, llvm: Any) -> Any:
         return getattr(kind, "literal_value", None)
     if kind == STATE_TYPE:
         return InRegisters.unpack(Value(llvm))
-    dtype = np.dtype(str(getattr(kind, "dtype", kind)))
+    if isinstance(kind, types.Optional):  # The caller has seen that it is not None.
+        kind, llvm = kind.type, context.cast(builder, llvm, kind, kind.type)
+    element = getattr(kind, "dtype", kind)
+    dtype = _VIEWS[element] if element in _VIEWS else np.dtype(str(element))
     encoding = encoding_of(dtype, dtype.itemsize)
     if not isinstance(kind, types.Array):
         instruction = "zext" if dtype.kind == "b" else "bitcast"

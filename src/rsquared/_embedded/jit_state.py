@@ -10,16 +10,21 @@ from llvmlite import ir
 from .._codegen import simd
 from .._codegen.simd import DOUBLE, INDEX, Value, Variable
 from .._core import running, state
-from .._core.state import TracedState, Wides, from_words, to_words, word_count
+from .._core.state import TracedState, Wides, from_words, to_words
 from .._core.sums import RowValues
+from .._core.table import STANDARD
 from .._core.variant import Variant, encoding_of
 
 _FLOAT64 = encoding_of(np.dtype(np.float64), 8)
 # One variant serves all rows, because a state may meet any mix of types and weights.
-VARIANT = Variant(_FLOAT64, _FLOAT64, _FLOAT64, full=True)
+VARIANT = Variant(_FLOAT64, _FLOAT64, _FLOAT64, STANDARD)
 # As integers the flags stay out of the floating-point registers, of which the sums leave none.
-_FLAGS = [name for name in running.recent_names(VARIANT) if name.endswith("_bits")]
-_SUMS = [name for name in running.recent_names(VARIANT) if name not in _FLAGS]
+_FLAGS = ["true_bits", "pred_bits", "error_bits"]
+# Spelled out, because users may have pickled a state.
+_SUMS = [
+    *("true_sum", "true_squares", "weight", "squared_error", "error", "absolute_error"),
+    *("pred_sum", "pred_squares", "cross", "most_weight"),
+]
 _INTEGERS = [*running.COUNTERS, *_FLAGS]
 
 
@@ -39,7 +44,7 @@ def settled_state(words: Any) -> State:
     return State(tuple(map(float, words)), (0.0,) * len(_SUMS), (0,) * len(_INTEGERS))
 
 
-EMPTY = settled_state([0.0] * word_count(full=True))
+EMPTY = settled_state([0.0] * 2 * len(STANDARD))
 STATE_TYPE = numba.typeof(EMPTY)
 
 
@@ -59,7 +64,7 @@ class InRegisters:
         )
         recent = dict(zip(_SUMS + _INTEGERS, sums + integers, strict=True))
         flags = {name: recent[name].cast("bitcast", DOUBLE) for name in _FLAGS}
-        return cls(from_words(settled), recent | flags)
+        return cls(from_words(STANDARD, settled), recent | flags)
 
     @property
     def llvm(self) -> Any:
@@ -91,6 +96,9 @@ class InRegisters:
     def set_recent(self, sums: Mapping[str, Value]) -> None:
         for name, value in sums.items():
             self._recent[name].set(value)
+
+    def room(self) -> Value:
+        return self._recent["most_steps"].get() - self._recent["steps"].get()
 
     def advance(self, shifts: Mapping[str, state.Wide], rows: RowValues) -> None:
         self.set_recent(running.with_row(VARIANT, self.recent(), shifts, rows))

@@ -6,9 +6,8 @@ from numba import types
 
 from .._codegen.simd import Value
 from .._core import running
-from .._core.formulas import TracedFormulas
 from .._core.one_cell import add_vectors, lean_metrics
-from .._core.state import Wide
+from .._core.state import TracedFormulas, Wide
 from .._core.state import merge as merge_states
 from .._core.sums import RowValues
 from .._core.variant import Inputs
@@ -17,11 +16,18 @@ from .jit_state import STATE_TYPE, VARIANT, InRegisters, State
 
 
 @operation(types.float64)
-def of_vectors(metric: str, true: TracedVector, pred: TracedVector, *arguments: Wide) -> Value:
+def of_vectors(
+    metric: str,
+    true: TracedVector,
+    pred: TracedVector,
+    weight: TracedVector | None,
+    *arguments: Wide,
+) -> Value:
     def read(formulas: TracedFormulas) -> list[Value]:
         return [formulas.read(metric, *(each.high for each in arguments))]
 
-    return lean_metrics(Inputs(true.reader, pred.reader), true.length, read)[0]
+    readers = Inputs(true, pred, weight).map(lambda each: each.reader)
+    return lean_metrics(readers, true.length, read)[0]
 
 
 @operation(STATE_TYPE)

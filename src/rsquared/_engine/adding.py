@@ -13,8 +13,8 @@ import numpy as np
 from .._codegen.compiling import Kernel
 from .._core.accumulate import Accumulate, Cuts
 from .._core.reading import CELL, ROW
-from .._core.state import word_count
 from .._core.state_arrays import merge_kernel
+from .._core.table import Fields
 from .._core.tasks import Views, task_kernel
 from .._core.variant import (
     ACROSS_BLOCK_ROWS,
@@ -52,7 +52,7 @@ class Walk(NamedTuple):
     """How to go through a job. The last five are fields of `Variant`, if a block is wide enough."""
 
     cell_axis: int
-    full: bool
+    fields: Fields
     omit: Omit
     across: bool
     shared: bool = False
@@ -65,10 +65,10 @@ class Walk(NamedTuple):
         across = self.across and cells >= ACROSS_MIN_CELLS and (is_strided or self.short_rows)
         shared, short_rows = self.shared and cells >= _SHARING_MODELS, across and self.short_rows
         encodings, views = feed.arguments(blocks, CELL if across else ROW)
-        return Variant(*encodings, self.full, self.omit, across, shared, short_rows), views
+        return Variant(*encodings, self.fields, self.omit, across, shared, short_rows), views
 
 
-def walk_for(job: Job, full: bool) -> Walk:
+def walk_for(job: Job) -> Walk:
     (cell_axis, across), rows, omit = choose_cell_axis(job), job.shape[ROW], omit_of(job)
     pred, is_interleaved = job.inputs.pred, across or cell_axis == OUTPUT
     row_bytes = abs(pred.source.strides[pred.axes.index(ROW)])
@@ -78,7 +78,14 @@ def walk_for(job: Job, full: bool) -> Walk:
         widest = MODEL if job.shape[MODEL] >= ACROSS_MIN_CELLS else OUTPUT
         if is_short := job.shape[widest] >= ACROSS_MIN_CELLS:
             cell_axis, across = widest, True
-    return Walk(cell_axis, full, omit, across, cell_axis == MODEL and omit != "pair", is_short)
+    return Walk(
+        cell_axis,
+        job.layout.metrics.fields,
+        omit,
+        across,
+        cell_axis == MODEL and omit != "pair",
+        is_short,
+    )
 
 
 def add_blocks(before: Array | None, after: Array, blocks: Inputs[Block], walk: Walk) -> bool:
@@ -96,7 +103,7 @@ def add_blocks(before: Array | None, after: Array, blocks: Inputs[Block], walk: 
 
 def rows_for_one_thread(variant: Variant, cells: int) -> int:
     """With fewer rows than this, the work is not cut."""
-    return -(-((SHARED_FROM >> variant.full) + _STATE_COST) // cells) - _STATE_COST
+    return -(-((SHARED_FROM >> (not variant.is_lean)) + _STATE_COST) // cells) - _STATE_COST
 
 
 def add_views(kernel: Kernel, variant: Variant, views: Views) -> bool:
@@ -108,9 +115,9 @@ def add_views(kernel: Kernel, variant: Variant, views: Views) -> bool:
     )
     if segments == 1:
         return not launch(kernel, words.copy(), views, shared=True)
-    parts = np.empty((word_count(variant.full), segments * outers, cells))
+    parts = np.empty((2 * len(variant.fields), segments * outers, cells))
     launch(kernel, words.copy(), views._replace(before=None, after=parts), shared=True)
-    return bool(merge_kernel(variant.full)(views.before, views.after, parts))
+    return bool(merge_kernel(variant.fields)(views.before, views.after, parts))
 
 
 @functools.lru_cache(maxsize=64)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from .._core.state import word_count
 from .._core.state_arrays import merge_kernel
 from .._core.variant import ACROSS_MIN_CELLS, Inputs
 from .._inputs.blocks import Array, Block
@@ -32,7 +31,7 @@ def are_interleaved(blocks: Inputs[Block]) -> bool:
 def add_interleaved(before: Array | None, after: Array, blocks: Inputs[Block], walk: Walk) -> bool:
     """Read several rows as one wide row of whole vectors, and then merge each cell's copies."""
     (_, outers, cells), rows = after.shape, blocks.pred.values.shape[2]
-    words = word_count(walk.full)
+    words = 2 * len(walk.fields)
     fold = ACROSS_MIN_CELLS * -(-_FOLDED_CELLS // (cells * ACROSS_MIN_CELLS))
     whole, ends = (rows - 1) // fold * fold, np.empty((words, outers, cells))
     add_blocks(before, ends, feed.rows_of(blocks, slice(whole, rows)), walk)
@@ -44,4 +43,4 @@ def add_interleaved(before: Array | None, after: Array, blocks: Inputs[Block], w
     copies = np.empty((words, outers, fold * cells))
     add_blocks(None, copies, blocks.map(lambda x: folded(x.values)), walk._replace(across=True))
     parts = copies.reshape(words, outers, fold, cells).swapaxes(1, 2).reshape(words, -1, cells)
-    return bool(merge_kernel(walk.full)(ends, after, parts))
+    return bool(merge_kernel(walk.fields)(ends, after, parts))

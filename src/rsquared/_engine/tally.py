@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.state import WORD, word_count
 from .._core.state_arrays import merge_kernel
+from .._core.table import WORD, Fields
 from .._inputs.blocks import Array
 from .._inputs.faults import resolve_non_finite
 from .._inputs.group_labels import in_type_of, union
-from .._inputs.job import ONE_NUMBER, Layout
+from .._inputs.job import Layout
 from .limits import physical_memory
 
 # A state and a record, and the copy that is made if some groups turn out to be empty.
-BYTES_PER_CELL = 640
+BYTES_PER_SUM = 64
 _SMALL_TABLE = 2**26  # bytes
 _TAME = 1e90  # No merge of states whose words are all below this overflows.
 
@@ -42,9 +42,9 @@ class Tally(NamedTuple):
         return f"{models_held} and {outputs} output(s){by_group}"
 
 
-def check_size(groups: int, models: int, outputs: int) -> None:
+def check_size(groups: int, models: int, outputs: int, fields: Fields) -> None:
     """Refuse a table at once, where the system might grant its memory and later kill us."""
-    needed = groups * models * outputs * BYTES_PER_CELL
+    needed = groups * models * outputs * len(fields) * BYTES_PER_SUM
     if needed > _SMALL_TABLE and needed > (memory := physical_memory()):
         raise ValueError(
             f"a table of {groups:,} groups × {models:,} models × {outputs:,} outputs needs "
@@ -57,7 +57,7 @@ def pooled(held: Tally | None, new: Tally | None, nan_policy: str) -> Tally | No
     """The tally of both sets of rows. Named models and groups are matched by name."""
     if held is None or new is None:
         return held or new
-    if new.is_empty and (new.layout == ONE_NUMBER or not held.is_empty):
+    if new.is_empty and (new.layout.is_one_number or not held.is_empty):
         return held
     if held.is_empty:
         return new
@@ -66,7 +66,7 @@ def pooled(held: Tally | None, new: Tally | None, nan_policy: str) -> Tally | No
         return Tally(_merged(held.states, states, layout, nan_policy), layout)
 
     groups, (held_at, new_at) = union(held.layout.groups, layout.groups)
-    check_size(len(groups), *states.shape[2:])
+    check_size(len(groups), states.shape[2], states.shape[3], layout.metrics.fields)
     total = np.zeros((len(states), len(groups), *states.shape[2:]))
     total[:, held_at] = held.states
     total[:, new_at] = _merged(total.take(new_at, axis=1), states, layout, nan_policy)
@@ -135,7 +135,7 @@ def _merged(held: Array, parts: Array, layout: Layout, nan_policy: str) -> Array
     """Some states merged with one array of their shape, or with several along their second axis."""
     total, words, cells = np.empty(held.shape), len(held), held[0].size
     passage = (each.reshape(words, 1, cells) for each in (held, total))
-    if not merge_kernel(words == word_count(full=True))(*passage, parts.reshape(words, -1, cells)):
+    if not merge_kernel(layout.metrics.fields)(*passage, parts.reshape(words, -1, cells)):
         resolve_non_finite(total, layout, nan_policy, job=None)
     return total
 
@@ -159,7 +159,8 @@ def aligned(held: Tally, new: Tally) -> Tally:
     output_names = (a.output_names or b.output_names) if has_outputs else None
     model_names = a.model_names or b.model_names
     return Tally(
-        states, Layout(a.has_models, has_outputs, model_names, output_names, b.groups, a.noun)
+        states,
+        Layout(a.has_models, has_outputs, model_names, output_names, b.groups, a.noun, a.metrics),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 from .._api.accumulator import Accumulator
 from .._compare.comparison import Comparison
 from .._compare.significance import checked_confidence
+from .._core.table import checked_metrics
 from .._inputs.faults import NanPolicy, checked_nan_policy
 from .._inputs.job import checked_integer
 from .._results.scores import Scores
@@ -23,6 +24,7 @@ class FileOptions(TypedDict, total=False):
     group_by: Name | None
     model_axis: int | None
     nan_policy: NanPolicy
+    metrics: str | Iterable[str] | None
     separator: str | None
     decimal: str | None
     skip_rows: int | None
@@ -43,7 +45,7 @@ def score_files(paths: Paths, target: Name, **options: Unpack[FileOptions]) -> S
         weight, group_by: Columns, or for NPY files, that give `score` its `sample_weight` and
             its `groups`.
         model_axis: The axis of an NPY file that runs over models.
-        nan_policy: As in `score`.
+        nan_policy, metrics: As in `score`.
         separator, decimal, skip_rows: Of text files. Each is found from the file if not given.
         encoding: Of text files; UTF-8 by default.
         missing: The texts that stand for a missing value, besides an empty cell.
@@ -81,6 +83,7 @@ def opened(
     group_by: Name | None = None,
     model_axis: int | None = None,
     nan_policy: NanPolicy = "raise",
+    metrics: str | Iterable[str] | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     skip_rows: int | None = None,
@@ -103,7 +106,9 @@ def opened(
     )
     if predictions is not None and not request.predictions:
         raise ValueError("predictions= must name at least one column")
-    return Files(paths, request, checked_nan_policy(nan_policy), client, progress)
+    return Files(
+        paths, request, checked_nan_policy(nan_policy), checked_metrics(metrics), client, progress
+    )
 
 
 def _texts(given: str | Iterable[str], name: str) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from .._api.dispatch import tally_of
 from .._cluster.reduction import reduce_on
 from .._compare.comparison import Comparison
 from .._compare.significance import Ranking, compare_groups, tally_on_same_rows
+from .._core.table import MetricSet
 from .._engine.tally import Tally, collapsed, stacked
 from .._extras import require
 from .._inputs.job import Job
@@ -28,9 +29,16 @@ class Files:
     """Some files, checked and cut into pieces."""
 
     def __init__(
-        self, paths: Any, request: Request, nan_policy: str, client: Any, progress: bool
+        self,
+        paths: Any,
+        request: Request,
+        nan_policy: str,
+        metrics: MetricSet,
+        client: Any,
+        progress: bool,
     ) -> None:
         self._nan_policy, self._client, self._progress = nan_policy, client, progress
+        self._metrics = metrics
         self.paths = find_files(paths)
         self.left_out: dict[str, None] = {}  # columns of text
         self._pieces = self._plan(request)
@@ -75,7 +83,9 @@ class Files:
 
     def tally(self, *, for_comparison: bool = False) -> Tally:
         of_job = tally_on_same_rows if for_comparison else tally_of
-        read = functools.partial(_tallies, nan_policy=self._nan_policy, of_job=of_job)
+        read = functools.partial(
+            _tallies, nan_policy=self._nan_policy, metrics=self._metrics, of_job=of_job
+        )
         join = functools.partial(_joined, nan_policy=self._nan_policy)
         found = self._reduce(read, join, "Scoring") if self._pieces else None
         tally = found and collapsed(found[1], self._nan_policy)
@@ -85,7 +95,9 @@ class Files:
         return tally
 
     def accumulator(self, tally: Tally) -> Accumulator:
-        return Accumulator._from_contents(Contents(None, self._nan_policy, tally))
+        return Accumulator._from_contents(
+            Contents(None, self._nan_policy, tally, None, self._metrics)
+        )
 
     def comparison(self, tally: Tally, confidence: float) -> Comparison:
         """With groups, the tally holds all that this needs. Without, the files are read again."""
@@ -126,14 +138,26 @@ _Stack = tuple[Path, tuple[Tally, ...]]
 
 
 def _tallies(
-    piece: Piece, advance: Advance, nan_policy: str, of_job: Callable[[Job], Tally]
+    piece: Piece,
+    advance: Advance,
+    nan_policy: str,
+    metrics: MetricSet,
+    of_job: Callable[[Job], Tally],
 ) -> _Stack:
     tallies: tuple[Tally, ...] = ()
     with naming(piece.path):
         for job, groups, size in piece.batches():
             if job.shape[-1]:
                 tallies = stacked(
-                    tallies, of_job(job._replace(groups=groups, nan_policy=nan_policy)), nan_policy
+                    tallies,
+                    of_job(
+                        job._replace(
+                            layout=job.layout._replace(metrics=metrics),
+                            groups=groups,
+                            nan_policy=nan_policy,
+                        )
+                    ),
+                    nan_policy,
                 )
             advance(size)
     return piece.path, tallies

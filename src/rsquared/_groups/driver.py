@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from .._core.reading import CELL, ROW
-from .._core.state import WORD, word_count
+from .._core.table import WORD
 from .._core.variant import Inputs, Variant
 from .._engine import feed
 from .._engine.gaps import omit_of
@@ -73,7 +73,7 @@ class _CellRecords:
         if across and self._lanes:
             panel = min(vectors * sets // get_num_threads() or 1, vectors, _PANEL_VECTORS_ACROSS)
         encodings, views = feed.arguments(blocks, CELL if self._lanes else ROW)
-        variant = Variant(*encodings, full=True, omit=self._variant.omit)
+        variant = Variant(*encodings, self._variant.fields, self._variant.omit)
         far = panel * self._vector_bytes > _NEAR_BYTES and not dealt.parts
         return run_task(
             Scatter(variant, self._lanes, coding, far),
@@ -108,9 +108,9 @@ def tally_by_group(job: Job) -> Tally:
 
 
 def states_by_group(job: Job, numbering: Numbering) -> Array:
-    """Full states shaped `(words, groups + 1, models, outputs)`. The last have no label."""
+    """States shaped `(words, groups + 1, models, outputs)`. The last have no label."""
     count = len(numbering.groups.labels) + 1
-    check_size(count - 1, *job.shape[:ROW])
+    check_size(count - 1, job.shape[MODEL], job.shape[OUTPUT], fields := job.layout.metrics.fields)
     cell_axis, across = choose_cell_axis(job)
     outer_axis = MODEL + OUTPUT - cell_axis
 
@@ -119,7 +119,7 @@ def states_by_group(job: Job, numbering: Numbering) -> Array:
         outers, cells = (piece[axis].stop - piece[axis].start for axis in (outer_axis, cell_axis))
         # The lanes of a vector share their weight.
         lanes = LANES if cells > 1 and (not blocks.weight or blocks.weight.shape[CELL] == 1) else 0
-        variant = Variant(*feed.arguments(blocks, ROW)[0], full=True, omit=omit_of(job))
+        variant = Variant(*feed.arguments(blocks, ROW)[0], fields, omit_of(job))
         key = (piece[MODEL].start, piece[OUTPUT].start, outers, cells, record_words(variant))
         if key not in tables:
             shape = _segments(job, count), outers, cells, count
@@ -128,7 +128,7 @@ def states_by_group(job: Job, numbering: Numbering) -> Array:
             if tables[key].add(feed.rows_of(blocks, rows), codes, across):
                 refuse_bad_weights(job)
 
-    states = np.zeros((word_count(full=True), count, *job.shape[:ROW]))
+    states = np.zeros((2 * len(fields), count, *job.shape[:ROW]))
     finite, adds = True, len(tables) > 1
     while tables:
         finite &= tables.popitem()[1].finish(states, outer_axis, adds)

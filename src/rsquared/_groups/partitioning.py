@@ -10,6 +10,7 @@ from llvmlite import ir
 from .._codegen import simd
 from .._codegen.simd import INDEX, Value, Variable, loop
 from .._core.reading import ROW, Position, readers_of
+from .._core.table import LEAN
 from .._core.tasks import Views
 from .._core.variant import Inputs, Variant
 from .._engine import feed
@@ -158,7 +159,7 @@ def windows(
             encodings, views = feed.arguments(feed.rows_of(blocks, span), ROW)
             coding, own = codes._replace(codes=codes.codes[span]).for_kernel()
             given = PartitionParameters(own, dealt, found, *described)
-            run_task(Partition(Variant(*encodings, full=True), coding), dealt.chunks, given, views)
+            run_task(Partition(Variant(*encodings, LEAN), coding), dealt.chunks, given, views)
             yield (
                 feed.rows_of(copies.map(Block), slice(0, span.stop - start)),
                 Codes(found, 0),

@@ -1,20 +1,20 @@
 """The running state of each group, kept in a table in memory."""
 
 import functools
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._codegen import simd
 from .._codegen.simd import INDEX, Value, Variable, loop, when
 from .._core import running, state
-from .._core.state import FULL_FIELDS, TracedState, Wide, Wides
+from .._core.state import TracedState, Wide, Wides
 from .._core.sums import RowValues, combiner
+from .._core.table import SUMS
 from .._core.tasks import NOT_FINITE, Views, flag_if
 from .._core.variant import Variant
 
 LANES = 4
-
-_MEANS = ("true_mean", "pred_mean")
 
 
 class Records(NamedTuple):
@@ -31,32 +31,18 @@ class Records(NamedTuple):
     groups: Any
 
 
-def _flags(variant: Variant) -> list[str]:
-    return [name for name in running.recent_names(variant) if name.endswith("_bits")]
-
-
-def _sums(variant: Variant) -> list[str]:
-    others = (*_flags(variant), "most_weight")
-    return [name for name in running.recent_names(variant) if name not in others]
-
-
-def _vectors(variant: Variant) -> list[list[str]]:
-    """A core makes one store a cycle, so a lone cell's sums are added several at once."""
-    sums = _sums(variant)
-    runs = [sums[at : at + LANES] for at in range(0, len(sums), LANES)]
-    return [names for names in (*runs, _flags(variant)) if names]
-
-
 @functools.cache
 def record_words(variant: Variant) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The names of the hot and the cold words. Each is a vector, or a scalar for a lone cell."""
+    """The names of the hot and the cold words. Each is a vector, or a scalar for a lone cell.
 
-    def words(*fields: str) -> tuple[str, ...]:
+    The hot words of R² alone fill one cache line.
+    """
+
+    def words(are_means: bool) -> tuple[str, ...]:
+        fields = (x for x in variant.fields if (SUMS[x].kind == "mean") == are_means)
         return tuple(f"{field}.{word}" for field in fields for word in Wide._fields)
 
-    hot = (*words(*_MEANS), *_sums(variant), *_flags(variant), *running.COUNTERS)
-    hot += ("most_weight",) if variant.drops_rows else ()
-    return hot, words(*(field for field in FULL_FIELDS if field not in _MEANS))
+    return (*words(True), *running.recent_names(variant), "room"), (*words(False), "most_steps")
 
 
 def vector_count(cells: Any, lanes: int) -> Any:
@@ -82,16 +68,19 @@ class Record:
             self._addresses |= {name: address + size * at for at, name in enumerate(names)}
 
     def _load(self, name: str) -> Value:
-        if name in running.COUNTERS:
-            return simd.load(self._addresses[name], INDEX)
         return simd.load(self._addresses[name], lanes=self._lanes)
+
+    def room(self) -> Value:
+        return simd.load(self._addresses["room"], INDEX)
 
     def prefetch(self) -> None:
         for name in record_words(self._variant)[0][:: 8 // max(1, self._lanes)]:
             simd.prefetch(self._addresses[name])
 
     def settled(self) -> TracedState:
-        return {f: Wide(self._load(f"{f}.high"), self._load(f"{f}.low")) for f in FULL_FIELDS}
+        return {
+            f: Wide(self._load(f"{f}.high"), self._load(f"{f}.low")) for f in self._variant.fields
+        }
 
     def set_settled(self, state: TracedState) -> None:
         for field, wide in state.items():
@@ -99,22 +88,26 @@ class Record:
                 simd.store(self._addresses[f"{field}.{word}"], value)
 
     def recent(self) -> dict[str, Value]:
-        return {name: self._load(name) for name in running.empty_run(self._variant)}
+        most = simd.load(self._addresses["most_steps"], INDEX)
+        sums = {name: self._load(name) for name in running.recent_names(self._variant)}
+        return sums | {"steps": most - self.room(), "most_steps": most}
 
     def set_recent(self, sums: Mapping[str, Value]) -> None:
-        for name, value in sums.items():
-            simd.store(self._addresses[name], value)
+        for name, value in {**sums, "room": sums["most_steps"] - sums["steps"]}.items():
+            if name != "steps":
+                simd.store(self._addresses[name], value)
 
     def advance(self, shifts: Mapping[str, Wide], rows: RowValues) -> None:
-        if self._lanes:
-            sums = {name: x for name, x in self.recent().items() if not name.startswith("most_")}
-            self.set_recent(running.with_row(self._variant, sums, shifts, rows))
-            return
         terms = running.terms(self._variant, shifts, rows)
-        for names in _vectors(self._variant):
-            address, added = self._addresses[names[0]], simd.pack([terms[x] for x in names])
-            simd.store(address, combiner(names[0])(simd.load(address, lanes=len(names)), added))
-        self.set_recent({"steps": self._load("steps") + 1})
+        for combine, alike in itertools.groupby(terms, combiner):
+            names = list(alike)
+            # A core makes few stores a cycle, so a lone cell's sums are added several at once.
+            while count := min(len(names), 1 if self._lanes else LANES if len(names) > 3 else 2):
+                run, names = names[:count], names[count:]
+                added = simd.pack([terms[each] for each in run]) if count > 1 else terms[run[0]]
+                address = self._addresses[run[0]]
+                simd.store(address, combine(simd.load(address, lanes=added.lanes), added))
+        simd.store(self._addresses["room"], self.room() - 1)
 
 
 class FinishParameters(NamedTuple):
@@ -135,7 +128,7 @@ class Finish(NamedTuple):
     lanes: int
 
     def run(self, unit: Value, given: FinishParameters, views: Views, memory: Value) -> Value:
-        records, lanes = given.records, self.lanes
+        records, lanes, fields = given.records, self.lanes, self.variant.fields
         vectors = vector_count(records.cells, lanes)
         each_segment = records.outers * vectors * records.groups
         start, flags = unit * given.unit_records, Variable(simd.index(0))
@@ -144,11 +137,13 @@ class Finish(NamedTuple):
             first = given.states + group * given.group_stride + rest // vectors * given.outer_stride
             cells = [rest % vectors * max(1, lanes) + lane for lane in range(max(1, lanes))]
             places = [first + simd.minimum(x, records.cells - 1) * given.cell_stride for x in cells]
-            offsets = [given.word_stride * word for word in range(state.word_count(full=True))]
-            total = Wides(state.empty_state(True, lanes))
+            offsets = [given.word_stride * word for word in range(2 * len(fields))]
+            total = Wides(state.empty_state(fields, lanes))
             with when(given.adds > 0):
                 loaded = [[simd.load(place + offset) for place in places] for offset in offsets]
-                total.set(state.from_words([simd.pack(x) if lanes else x[0] for x in loaded]))
+                total.set(
+                    state.from_words(fields, [simd.pack(x) if lanes else x[0] for x in loaded])
+                )
 
             for segment in loop(0, records.segments):
                 record = Record(self.variant, lanes, records, segment * each_segment + number)

@@ -1,10 +1,11 @@
 """Push each row to the running state of its group."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 from .._codegen import simd
-from .._codegen.simd import INDEX, Value, Variable, loop
+from .._codegen.simd import INDEX, Value, Variable, loop, when
 from .._core import running
 from .._core.reading import Position, readers_of
 from .._core.sums import RowValues
@@ -14,7 +15,7 @@ from .numbering import Codes, Coding
 from .partitioning import CHUNK_ROWS, Dealt
 from .records import Record, Records, segment_rows, vector_count
 
-_RECORDS_AHEAD, _ROWS_AHEAD = 12, 96
+_RECORDS_AHEAD, _ROWS_AHEAD = 24, 128
 
 
 class ScatterParameters(NamedTuple):
@@ -75,24 +76,51 @@ class _Work:
         first = (self._vectors_before + vector) * records.groups
         return Record(task.variant, task.lanes, records, first, group)
 
+    def _read(self, vector: Value, row: Value) -> RowValues:
+        lanes, readers = self._task.lanes, self._inputs
+        first = Position(self._outer, vector * max(1, lanes), simd.index(0))
+        if not lanes:
+            return RowValues.of(readers.map(lambda each: each.scalar_on(first, row)))
+        at, cells = first._replace(row=row), self._given.records.cells
+        true, pred = (each.read_cells(at, lanes, cells) for each in (readers.true, readers.pred))
+        return RowValues(true, pred, readers.weight and readers.weight.scalar(at).high)
+
+    def _visit(self, vector: Value, row: Value) -> tuple[Record, RowValues]:
+        coding, codes, values = self._task.coding, self._given.codes, self._read(vector, row)
+        if values.weight is not None:
+            is_bad = ~((values.weight >= 0) & (values.weight < math.inf))
+            self.flags.set(self.flags.get() | flag_if(is_bad, BAD_WEIGHT))
+        if self._task.far:
+            upcoming = simd.minimum(row + _RECORDS_AHEAD, self._last_row)
+            self.record(vector, coding.group_of(codes, upcoming)).prefetch()
+        return self.record(vector, coding.group_of(codes, row)), values
+
     def push_all(self, start: Value, stop: Value, rows_ahead: int) -> None:
-        (variant, lanes, coding, far), readers = self._task, self._inputs
-        codes, cells = self._given.codes, self._given.records.cells
-        for row in loop(start, stop):
-            at = Position(self._outer, self._panel[0] * max(1, lanes), row)
-            if not lanes:
-                coding.prefetch(codes, row + rows_ahead)
-                for each in readers.present:
-                    simd.prefetch(each.address(at._replace(row=row + rows_ahead)))
-            weight = readers.weight and readers.weight.scalar(at).high
-            if weight is not None:
-                is_bad = ~((weight >= 0) & (weight < math.inf))
-                self.flags.set(self.flags.get() | flag_if(is_bad, BAD_WEIGHT))
-            group = coding.group_of(codes, row)
-            for vector in loop(*self._panel) if lanes else self._panel[:1]:
-                if far:
-                    upcoming = simd.minimum(row + _RECORDS_AHEAD, self._last_row)
-                    self.record(vector, coding.group_of(codes, upcoming)).prefetch()
-                at = at._replace(cell=vector * max(1, lanes))
-                true, pred = (x.read_cells(at, lanes, cells) for x in (readers.true, readers.pred))
-                running.push(variant, self.record(vector, group), RowValues(true, pred, weight))
+        variant, (cell, _) = self._task.variant, self._panel
+        if self._task.lanes:
+            for row in loop(start, stop):
+                for vector in loop(*self._panel):
+                    running.push(variant, *self._visit(vector, row))
+            return
+
+        # The inner loop leaves for the rare row that ends a run, and so keeps its registers.
+        first, done = Variable(start), Variable(start >= stop)
+        for _ in loop(0, 2**62, until=done):
+            is_spent = Variable(simd.truth(False))
+            for row in loop(first.get(), stop, until=is_spent):
+                self._task.coding.prefetch(self._given.codes, row + rows_ahead)
+                for each in self._inputs.present:
+                    simd.prefetch(
+                        each.address_on(
+                            Position(self._outer, cell, simd.index(0)), row + rows_ahead
+                        )
+                    )
+                first.set(row + 1)
+                running.try_to_add(
+                    variant,
+                    *self._visit(cell, row),
+                    functools.partial(is_spent.set, simd.truth(True)),
+                )
+            with when(is_spent.get()):
+                running.settle_and_add(variant, *self._visit(cell, first.get() - 1))
+            done.set(first.get() >= stop)

@@ -62,13 +62,13 @@ def in_type_of(held: Array, new: Array) -> Array | None:
 def _distinct(parts: list[Array]) -> tuple[Array, list[Array]]:
     joined = _joined([part for part in parts if len(part)] or [np.empty(0, np.int64)])
     try:
-        order = _order(joined)
+        order, ordered, are_distinct = _in_order(joined)
     except TypeError as error:
         raise TypeError(
             f"groups must hold labels of one kind that can be sorted: {error}"
         ) from None
-    ordered, positions = joined[order], np.empty(len(joined), np.intp)
-    if np.count_nonzero(repeats := ordered[1:] == ordered[:-1]):
+    positions = np.empty(len(joined), np.intp)
+    if not are_distinct and np.count_nonzero(repeats := ordered[1:] == ordered[:-1]):
         is_new = np.append(True, ~repeats)
         ordered, positions[order] = ordered[is_new], np.cumsum(is_new) - 1
     else:
@@ -77,16 +77,18 @@ def _distinct(parts: list[Array]) -> tuple[Array, list[Array]]:
     return ordered, [positions[start:stop] for start, stop in edges]
 
 
-def _order(labels: Array) -> Array:
+def _in_order(labels: Array) -> tuple[Array, Array, bool]:
+    """The order that sorts them, the sorted labels, and True if they are known to be distinct."""
     if labels.dtype != object:
-        return labels.argsort()
+        return (order := labels.argsort()), labels[order], False
     order = np.arange(len(labels))
     if len(labels) > _FEW_LABELS and isinstance(labels[0], str):
         labels = labels[order := _rough_order(labels)]
-        if (labels[:-1] <= labels[1:]).all():
-            return order
+        if (labels[:-1] < labels[1:]).all():
+            return order, labels, True
     items = labels.tolist()  # Python sorts objects faster than NumPy does, and profits by a start.
-    return order[np.fromiter(sorted(range(len(items)), key=items.__getitem__), np.intp, len(items))]
+    rest = np.fromiter(sorted(range(len(items)), key=items.__getitem__), np.intp, len(items))
+    return order[rest], labels[rest], False
 
 
 def _rough_order(texts: Array) -> Array:

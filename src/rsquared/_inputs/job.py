@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._core.reading import ROW
+from .._core.table import DEFAULT_METRICS, MetricSet
 from .._core.variant import Inputs
 from .adapters import as_source, by_name
 from .containers import Kind, kind_of, labels_along
@@ -31,9 +32,11 @@ class Layout(NamedTuple):
     output_names: tuple[Any, ...] | None = None
     groups: Groups | None = None
     noun: str = "model"  # what messages call one item of the model axis
+    metrics: MetricSet = DEFAULT_METRICS
 
-
-ONE_NUMBER = Layout()
+    @property
+    def is_one_number(self) -> bool:
+        return not (self.has_models or self.has_outputs) and self.groups is None
 
 
 class Arguments(NamedTuple):
@@ -45,6 +48,7 @@ class Arguments(NamedTuple):
     groups: Any = None
     model_axis: int | None = None
     nan_policy: str = "raise"
+    metrics: MetricSet = DEFAULT_METRICS
     names: tuple[str, str, str] = ("y_true", "y_pred", "sample_weight")  # for messages
 
 
@@ -127,7 +131,7 @@ def checked_integer(value: Any, name: str, least: int | None = None) -> int | No
 
 def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
     """The labels of a part of the rows may be left to a caller that sees all parts."""
-    y_true, y_pred, sample_weight, groups, model_axis, nan_policy, names = arguments
+    y_true, y_pred, sample_weight, groups, model_axis, nan_policy, metrics, names = arguments
     true = as_source(y_true, names[0])
     if len(true.shape) not in (1, 2) or true.shape[1:] == (0,):
         raise ValueError(f"y_true must be shaped (n,) or (n, outputs), not {true.shape}")
@@ -154,7 +158,7 @@ def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
         Operand(names[2], weight, (ROW, OUTPUT)[: len(weight.shape)]) if weight else None,
     )
 
-    layout = Layout(MODEL in axes, len(true.shape) == 2 and OUTPUT in axes)
+    layout = Layout(MODEL in axes, len(true.shape) == 2 and OUTPUT in axes, metrics=metrics)
     check_units([*true.units, *pred.units])
     if any(each.source.labels for each in inputs.present):
         _check_axes(inputs, groups)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.state import WORD, word_count
+from .._core.table import LEAN, WORD
 from .._engine.team import run_task
 from .._inputs.adapters import as_source
 from .._inputs.blocks import Array
@@ -120,9 +120,7 @@ class Design:
 
     def metrics(self, sse: Array, ranks: Array, *, warn: bool = True) -> Metrics:
         """The metrics of fits with these sums of squared errors."""
-        states = np.repeat(
-            self.moments.tally.states[: word_count(full=False), :1, 0], len(sse), axis=1
-        )
+        states = np.repeat(self.moments.tally.states[: 2 * len(LEAN), :1, 0], len(sse), axis=1)
         total = self.total()
         # A fit explains nothing without features, and never less than that.
         states[WORD["squared_error"]] = np.where(ranks > 0, np.minimum(sse, total), total)

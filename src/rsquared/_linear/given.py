@@ -1,20 +1,22 @@
 """Score linear models whose coefficients are given."""
 
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from .._core.formulas import METRICS
-from .._core.state import UNDERFLOWED, WORD, Wide
+from .._core.state import UNDERFLOWED, Wide
+from .._core.table import WORD
 from .._inputs.adapters import as_source, by_name
 from .._inputs.blocks import Array
 from .._inputs.faults import load, out_of_range
 from .._inputs.job import Layout
 from .._inputs.labels import as_tuple, check_labels
 from .._inputs.sources import everything
+from .._results.display import WITHOUT_MAE
+from .._results.metrics import Metrics
 from .._results.options import one_or_each
-from .._results.scores import Scores
+from .._results.scores import AbsentMetricError, Scores
 from .moments import Moments
 
 _VALUES_AT_ONCE = 2**18
@@ -23,14 +25,13 @@ _VALUES_AT_ONCE = 2**18
 class MomentScores(Scores):
     """`Scores` without the MAE."""
 
-    _metrics = tuple(name for name in METRICS if name != "mae")
-
-    @property
-    def mae(self) -> NoReturn:
-        raise ValueError(
-            "the MAE cannot come from moments, because it needs each row's error. Make the "
-            "predictions and pass them to rsquared.score"
-        )
+    def _values(self, metrics: Metrics, name: str) -> Array:
+        if name == "mae" or not self._layout.metrics.offers(name):
+            raise AbsentMetricError(
+                f"the {name.upper()} cannot come from moments, because it needs each row's error. "
+                "Make the predictions and pass them to rsquared.score"
+            )
+        return super()._values(metrics, name)
 
 
 def scores_of(moments: Moments, coef: Any, intercept: Any) -> Scores:
@@ -50,7 +51,7 @@ def scores_of(moments: Moments, coef: Any, intercept: Any) -> Scores:
         if not np.isfinite(states).all():
             raise out_of_range("the predictions have a spread")
     states[WORD["absolute_error"]] = np.nan
-    return MomentScores(states, layout)
+    return MomentScores(states, layout._replace(metrics=WITHOUT_MAE))
 
 
 def _checked_coefficients(coef: Any, moments: Moments) -> tuple[Array, Layout]:

@@ -8,7 +8,8 @@ import numpy as np
 from .._api.dispatch import batches_of, tally_of
 from .._cluster.collections import is_dask
 from .._core.reading import ROW
-from .._core.state import WORD, Wide
+from .._core.state import Wide
+from .._core.table import LEAN, WORD
 from .._core.variant import Inputs, Variant
 from .._engine import feed
 from .._engine.gaps import rows_with_gaps
@@ -104,7 +105,9 @@ def moments_of(x: Any, y: Any, weight: Any, nan_policy: str) -> Moments:
         not isinstance(x, Mapping) and len(x.shape if hasattr(x, "shape") else np.shape(x)) == 2
     )
     names = "y", "X", "sample_weight"
-    batches = batches_of(Arguments(y, x, weight, None, 1 if is_matrix else None, nan_policy, names))
+    batches = batches_of(
+        Arguments(y, x, weight, None, 1 if is_matrix else None, nan_policy, names=names)
+    )
     features, outputs, _ = batches.outline.shape
     if outputs > 1:
         raise ValueError(f"y must be shaped (n,), but has {outputs} columns")
@@ -161,7 +164,7 @@ def _of_window(job: Job) -> Moments:
         factor = _centred_exactly(blocks, shifts)
         return moments._replace(factor=factor if rows <= features + 2 else triangle(factor))
     encodings, views = feed.arguments(blocks, ROW)
-    return moments._replace(factor=centred_factor(Variant(*encodings, full=False), views, shifts))
+    return moments._replace(factor=centred_factor(Variant(*encodings, LEAN), views, shifts))
 
 
 def _centred_exactly(blocks: Inputs[Block], shifts: Array) -> Array:

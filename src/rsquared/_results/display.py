@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core.table import DEFAULT_METRICS, STANDARD, MetricSet
 from .._inputs.blocks import Array
 from .._inputs.job import Layout
 from .metrics import Metrics
@@ -15,6 +16,7 @@ from .ranking import UNRANKED, leaderboard
 MAX_ROWS = 10
 _MAX_LABEL = 40
 _LABELS = ("group", "model", "best model", "output", "subset", "features", "term", "source")
+WITHOUT_MAE = MetricSet(tuple(x for x in DEFAULT_METRICS.names if x != "mae"), STANDARD)
 _SUMMARY = ("r2", "rmse", "mae", "bias", "pearson_r", "n")
 _FORMATS = {
     **dict.fromkeys(["r2", "adjusted_r2"], ".6f"),
@@ -50,15 +52,22 @@ def tabulate(
     return Table(title, [list(row) for row in zip(*cells, strict=True)], label_columns, footer)
 
 
-def summarise(states: Array, layout: Layout, known: Container[str]) -> Table:
+def summary_names(metrics: MetricSet) -> list[str]:
+    """The metrics in a table: R², which orders it, those that were asked for, and n."""
+    names = metrics.names
+    if names in (DEFAULT_METRICS.names, WITHOUT_MAE.names):
+        names = tuple(each for each in _SUMMARY if each in names)
+    return ["r2", *(each for each in names if each not in ("r2", "n")), "n"]
+
+
+def summarise(states: Array, layout: Layout) -> Table:
     """One row for each group, or else for each model, or else for each output."""
     *_, models, outputs = states.shape
     by_output = layout.groups is None and not layout.has_models
-    with Metrics(states, warn=False) as metrics:
+    with Metrics(states, layout.metrics.fields, warn=False) as metrics:
         values = {
             name: np.reshape(getattr(metrics, name)(), states.shape[1:])
-            for name in _SUMMARY
-            if name in known
+            for name in summary_names(layout.metrics)
         }
         values = {name: each.mean(axis=0 if by_output else -1) for name, each in values.items()}
     if by_output and not layout.has_outputs:

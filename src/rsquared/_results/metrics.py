@@ -1,18 +1,21 @@
 """Read metrics from an array of states, whose first axis runs over the words."""
 
 import inspect
+import math
 import warnings
 from typing import Any
 
 import numpy as np
 
-from .._core.formulas import Formulas
-from .._core.state import SMALLEST_TRUSTED, WORD
+from .._core.table import SMALLEST_TRUSTED, STANDARD, Fields, Formulas, adjusted_r2
+from .._engine.state_plans import SplitStates
 from .._inputs.blocks import Array
 from .._inputs.faults import out_of_range
 from .._inputs.job import Layout
 
 _ALL, _FEW_VALUES = slice(None), 2**12
+_ROUNDING = 1e-12  # of R²
+_SERIES_FROM, _SERIES_TERMS = 25, 60
 
 
 class UndefinedMetricWarning(UserWarning):
@@ -24,9 +27,20 @@ class Metrics(Formulas):
 
     math = np
 
-    def __init__(self, states: Array, *, warn: bool = True, checked: bool = True) -> None:
-        # A lone state is read as NumPy scalars, whose arithmetic is ten times as fast.
-        self._states = states.ravel() if states.size == len(states) and checked else states
+    def __init__(
+        self,
+        states: Array | SplitStates,
+        fields: Fields = STANDARD,
+        *,
+        warn: bool = True,
+        checked: bool = True,
+    ) -> None:
+        self._states: Any = states
+        self._fields = fields
+        if isinstance(states, SplitStates):
+            self._states = states.words
+        elif states.size == len(states) and checked:
+            self._states = states.ravel()  # The arithmetic of scalars is ten times as fast.
         self._warn, self._checked = warn, checked
         self._complaint: str | None = None
         self._quiet = np.errstate(all="ignore")  # 0/0 and x/0 are the documented NaN and -inf.
@@ -46,11 +60,11 @@ class Metrics(Formulas):
             warn_undefined(self._complaint)
 
     def __getitem__(self, field: str) -> Array:
-        values: Array = self._states[WORD[field]]
+        values: Array = self._states[2 * self._fields.index(field)]
         return values
 
     def low_word(self, field: str) -> Array:
-        values: Array = self._states[WORD[field] + 1]
+        values: Array = self._states[2 * self._fields.index(field) + 1]
         return values
 
     def _undefined(self, values: Array, where: Array, reason: str) -> Any:
@@ -70,12 +84,46 @@ class Metrics(Formulas):
     def unexplained(self, sst: Array, force_finite: bool) -> Any:
         return super().unexplained(sst, force_finite and not self._varies)
 
+    def adjusted(
+        self, features: Array, intercept: bool, method: str, force_finite: bool = False
+    ) -> Any:
+        if method == "ezekiel":
+            return self.adjusted_r2(features, intercept, force_finite=force_finite)
+        sst, total, residual = self.regression(features, intercept)
+        unexplained = self.unexplained(sst, force_finite)
+        reason = "Olkin and Pratt's estimate needs four rows, and an R² of 0 or more"
+        is_undefined = (unexplained > 1 + _ROUNDING) | (total < 3)
+        share = np.minimum(self._undefined(unexplained, is_undefined, reason), 1)
+        return adjusted_r2(share * _hypergeometric(residual / 2 + 1, share), total - 2, residual)
+
     def f_test(self, features: Array, intercept: bool) -> tuple[Array, Array]:
         from scipy.special import fdtrc
 
         statistic = self.f_statistic(features, intercept)
         *_, residual = self.regression(features, intercept)
         return statistic, fdtrc(features, residual, np.maximum(statistic, 0))
+
+
+def _hypergeometric(c: Array, z: Array) -> Array:
+    """₂F₁(1, 1; c; z) for z in [0, 1] and c ≥ 3/2. SciPy's loses digits as z nears 1."""
+    c, z = np.broadcast_arrays(c, z)
+    values, term = np.ones(z.shape), np.ones(z.shape)
+    for step in range(_SERIES_TERMS):
+        term = term * z * (step + 1) / (c + step)
+        values += term
+    is_slow = (z > 0.5) & (c < _SERIES_FROM)
+    if is_slow.any():
+        values[is_slow] = _integral(c[is_slow], z[is_slow])
+    return values
+
+
+def _integral(c: Array, z: Array) -> Array:
+    """(c - 1) ∫ u^(c - 2) / (1 - z + z u) du over [0, 1], by trapezoids in log(u / (1 - u))."""
+    total = np.zeros(z.shape)
+    for position in np.arange(-200, 45, 0.25):
+        u = 1 / (1 + math.exp(-position))
+        total += u ** (c - 1) / (1 + math.exp(position)) / (1 - z + z * u)
+    return np.asarray((c - 1) * np.where(z < 1, total / 4, 1 / np.maximum(c - 2, 0)))
 
 
 def all_vary(sst: Array) -> bool:
@@ -92,7 +140,7 @@ def warn_undefined(reason: str) -> None:
 
 def present(values: Array, layout: Layout) -> Any:
     """Values less the absent axes, as a float or an array of their own."""
-    if layout.groups is None and not (layout.has_models or layout.has_outputs):
+    if layout.is_one_number:
         return values.item()
     axes = 2 + (layout.groups is not None)
     return without_absent_axes(

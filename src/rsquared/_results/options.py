@@ -1,5 +1,6 @@
 """Check the small arguments that say how to read a metric."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from .._core.variant import DOUBLE_DOUBLE
 from .._inputs.adapters import as_source, plain_array
 from .._inputs.blocks import Array, Block, as_block, as_float64
+from .._inputs.containers import labels_along
+from .._inputs.group_labels import Groups, objects, sorted_groups
 from .._inputs.job import Layout
 from .._inputs.labels import check_columns, check_labels
 
@@ -67,11 +70,56 @@ def checked_features(n_features: Any, models: int, layout: Layout) -> Array:
     return features.reshape(-1, 1)
 
 
+def checked_method(method: Any, intercept: bool) -> str:
+    if method not in ("ezekiel", "olkin-pratt"):
+        raise ValueError(f"method must be 'ezekiel' or 'olkin-pratt', not {method!r}")
+    if method != "ezekiel" and not intercept:
+        raise ValueError("Olkin and Pratt's estimate is for a fit with an intercept")
+    return str(method)
+
+
 def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array, Array | float]:
     """The baseline as its nearest float64 and the remainder, which an exact number may have."""
-    exact = _exact(baseline, "baseline")
-    high = _checked(exact, baseline, "baseline", outputs, "output", layout.output_names)
-    return high, exact.values["low"] if exact.values.dtype == DOUBLE_DOUBLE else 0.0
+    groups, is_mapping = layout.groups, isinstance(baseline, Mapping)
+    exact = _exact(
+        list(baseline.values()) if is_mapping and groups is not None else baseline, "baseline"
+    )
+    low = exact.values["low"] if exact.values.dtype == DOUBLE_DOUBLE else np.zeros(exact.shape)
+    is_by_output = (
+        len(exact.shape) == 1
+        and not is_mapping
+        and (outputs > 1 or (layout.has_outputs and exact.shape == (1,)))
+    )
+    if groups is None or not exact.shape or is_by_output:
+        return _checked(exact, baseline, "baseline", outputs, "output", layout.output_names), low
+
+    labels = objects(list(baseline)) if is_mapping else labels_along(baseline, 0)
+    if len(exact.shape) > 1 and not is_mapping:
+        check_columns(
+            [("the outputs", layout.output_names), ("baseline", labels_along(baseline, 1))]
+        )
+    rows = slice(None) if labels is None else _rows_of_groups(groups, labels)
+    high, low = as_float64(exact)[rows], low[rows]
+    if high.shape not in ((len(groups),), (len(groups), outputs)) and high.shape != (1,):
+        raise ValueError(
+            f"baseline must be one number, or one for each group ({len(groups)}), each output "
+            f"({outputs}) or both, not shaped {high.shape}"
+        )
+    if not np.isfinite(high).all():
+        raise ValueError("baseline must be finite and not missing")
+    shape = len(high), 1, math.prod(high.shape[1:])
+    return high.reshape(shape), low.reshape(shape)
+
+
+def _rows_of_groups(groups: Groups, labels: Any) -> Array:
+    """Where each group's label stands among some others."""
+    _, (wanted, given) = sorted_groups([groups.labels, objects(list(labels))])
+    rows = dict(zip(given.tolist(), range(len(given)), strict=True))
+    if len(rows) < len(given):
+        raise ValueError("baseline has a group twice")
+    if absent := [x for x, at in zip(groups.as_list(), wanted, strict=False) if at not in rows]:
+        raise ValueError(f"baseline has no entry for group {absent[0]!r}")
+    return np.array([*map(rows.get, wanted), *[0] * groups.has_missing], int)
 
 
 def checked_multioutput(multioutput: Any, outputs: int, layout: Layout) -> str | Array:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._core.state import WORD, Wide
+from .._core.state import Wide
+from .._core.table import WORD
 from .._inputs.blocks import Array
 
 UNRANKED = "Only models scored on the same rows are ranked. To rank all, pass nan_policy='common'."

@@ -1,23 +1,27 @@
 """`Scores`: every metric of one pass over the data."""
 
 import functools
-from typing import Any, NamedTuple
+import operator
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._core.formulas import METRICS
-from .._core.state import WORD
+from .._core.table import METRICS, WORD, checked_metrics
+from .._engine.state_plans import SplitStates
 from .._engine.tally import Tally, without_groups
 from .._inputs.blocks import Array
 from .._inputs.faults import out_of_range
-from .._inputs.group_labels import Groups
 from .._inputs.job import Layout
 from . import display
 from .metrics import Metrics, all_vary, present
-from .options import checked_baseline, checked_features, checked_flag
+from .options import checked_baseline, checked_features, checked_flag, checked_method
+from .ranking import same_rows
 
 # A float, or a float64 array. As a union it would make every caller narrow the type first.
 Result = Any
+Method = Literal["ezekiel", "olkin-pratt"]
+
+_SST = WORD["true_squares"]
 
 
 class FTest(NamedTuple):
@@ -27,12 +31,8 @@ class FTest(NamedTuple):
     pvalue: Result
 
 
-def _refuse_underflow(states: Array, groups: Groups | None) -> None:
-    if all_vary(states[WORD["true_squares"]]):
-        return
-    if (lost := Metrics(states, checked=False).lost_to_underflow()).any():
-        place = "" if groups is None else f"in group {groups.as_list()[lost.nonzero()[0][0]]!r}, "
-        raise out_of_range(f"{place}y_true and y_pred have a spread")
+class AbsentMetricError(ValueError, AttributeError):
+    """Its sums were not taken. As an `AttributeError`, it lets tools inspect the other members."""
 
 
 class Scores:
@@ -42,117 +42,108 @@ class Scores:
     lacked, or a float if it lacked all. Sums and means are weighted if the rows were.
     """
 
-    _metrics: tuple[str, ...] = METRICS
+    if TYPE_CHECKING:  # A property for each metric is added below.
 
-    def __init__(self, states: Array, layout: Layout) -> None:
-        _refuse_underflow(states, layout.groups)
-        self._states, self._layout = states, layout
+        def __getattr__(self, metric: str) -> Result: ...
+
+    def __init__(self, states: Array | SplitStates, layout: Layout) -> None:
+        self._held, self._layout = states, layout
+        if not all_vary(states.words[_SST] if isinstance(states, SplitStates) else states[_SST]):
+            self._refuse_underflow()
+
+    def _refuse_underflow(self) -> None:
+        if (lost := Metrics(self._held, checked=False).lost_to_underflow()).any():
+            place = f"in group {self.groups[lost.nonzero()[0][0]]!r}, " if self.groups else ""
+            raise out_of_range(f"{place}y_true and y_pred have a spread")
+
+    @functools.cached_property
+    def _states(self) -> Array:
+        return self._held.joined() if isinstance(self._held, SplitStates) else self._held
+
+    def _metrics(self) -> Metrics:
+        return Metrics(self._held, self._layout.metrics.fields)
+
+    def _present(self, values: Array) -> Result:
+        if type(self._held) is SplitStates:
+            values = np.broadcast_to(values, self._held.shape[1:]) if len(values) == 1 else values
+        return present(values, self._layout)
+
+    def _values(self, metrics: Metrics, name: str) -> Array:
+        if METRICS[name].sums and not self._layout.metrics.offers(name):
+            raise AbsentMetricError(
+                f"{name} was not computed; ask for it, as in metrics=[{name!r}]"
+            )
+        values: Array = getattr(metrics, name)()
+        return values
 
     def _read(self, name: str) -> Result:
-        with Metrics(self._states) as metrics:
-            return present(getattr(metrics, name)(), self._layout)
+        with self._metrics() as metrics:
+            return self._present(self._values(metrics, name))
 
-    @property
-    def n(self) -> Result:
-        """The number of rows that counted: not omitted, and with a weight above zero."""
-        return self._read("n")
-
-    @property
-    def sse(self) -> Result:
-        """The sum of squared errors."""
-        return self._read("sse")
-
-    @property
-    def sst(self) -> Result:
-        """The sum of squares of the target about its mean; exactly 0 if it is constant."""
-        return self._read("sst")
-
-    @property
-    def r2(self) -> Result:
-        """1 - SSE / SST. For a constant target: NaN if predicted perfectly, else -inf."""
-        return self._read("r2")
-
-    @property
-    def mse(self) -> Result:
-        """The mean squared error."""
-        return self._read("mse")
-
-    @property
-    def rmse(self) -> Result:
-        """The root of the mean squared error."""
-        return self._read("rmse")
-
-    @property
-    def mae(self) -> Result:
-        """The mean absolute error."""
-        return self._read("mae")
-
-    @property
-    def bias(self) -> Result:
-        """The mean of `y_pred - y_true`."""
-        return self._read("bias")
-
-    @property
-    def explained_variance(self) -> Result:
-        """1 - var(y_pred - y_true) / var(y_true): R² with the bias forgiven."""
-        return self._read("explained_variance")
-
-    @property
-    def pearson_r(self) -> Result:
-        """The correlation of target and predictions; NaN if either is constant."""
-        return self._read("pearson_r")
-
-    @property
-    def ccc(self) -> Result:
-        """Lin's concordance correlation coefficient, with population variances."""
-        return self._read("ccc")
-
-    @property
-    def kge(self) -> Result:
-        """The Kling-Gupta efficiency in its 2009 form, with the ratio of standard deviations."""
-        return self._read("kge")
-
-    def adjusted_r2(self, n_features: Any, *, intercept: bool = True) -> Result:
+    def adjusted_r2(
+        self, n_features: Any, *, intercept: bool = True, method: Method = "ezekiel"
+    ) -> Result:
         """1 - (1 - R²)(n - 1)/(n - k - 1), for k predictors besides the intercept.
 
         `n_features` is one number, one for each model, or a mapping from the models' names.
-        With `intercept=False` it uses the uncentred R² and n/(n - k).
+        With `intercept=False` it uses the uncentred R² and n/(n - k). With the method
+        "olkin-pratt" it is the unbiased estimate of the population's R², for normal data.
         """
-        with Metrics(self._states) as metrics:
-            return present(metrics.adjusted_r2(*self._fit(n_features, intercept)), self._layout)
+        fit = self._fit(n_features, intercept)
+        with self._metrics() as metrics:
+            return self._present(metrics.adjusted(*fit, checked_method(method, intercept)))
 
     def f_test(self, n_features: Any, *, intercept: bool = True) -> FTest:
         """The overall F-test, which is valid for least squares on its own training data.
 
         The arguments are those of `adjusted_r2`.
         """
-        with Metrics(self._states) as metrics:
-            both = metrics.f_test(*self._fit(n_features, intercept))
-            return FTest(*(present(each, self._layout) for each in both))
+        with self._metrics() as metrics:
+            return FTest(*map(self._present, metrics.f_test(*self._fit(n_features, intercept))))
 
     def _fit(self, n_features: Any, intercept: Any) -> tuple[Array, bool]:
-        features = checked_features(n_features, self._states.shape[-2], self._layout)
+        features = checked_features(n_features, self._held.shape[-2], self._layout)
         return features, checked_flag(intercept, "intercept")
 
     def r2_against(self, baseline: Any) -> Result:
-        """1 - SSE / Σ w (y - baseline)², for one baseline or one for each output.
+        """1 - SSE / Σ w (y - baseline)². A baseline of 0 gives the uncentred R².
 
-        A baseline of 0 gives the uncentred R², and the training mean gives Q²F1.
+        `baseline` is one number, or one for each output, each group or both. A mapping or a
+        pandas object is matched with the groups by label. The training mean gives Q²F1.
         """
-        words = checked_baseline(baseline, self._states.shape[-1], self._layout)
-        with Metrics(self._states) as metrics:
-            return present(metrics.r2(metrics.squares_about(*words)), self._layout)
+        words = checked_baseline(baseline, self._held.shape[-1], self._layout)
+        with self._metrics() as metrics:
+            return self._present(metrics.r2(metrics.squares_about(*words)))
+
+    def skill(self, reference: Any, metric: str = "mse") -> Result:
+        """1 - each model's metric over that of the model named `reference`, on the same rows."""
+        (name,), at = checked_metrics([metric]).names, self._position(reference)
+        if not same_rows(self._states, self._states[..., at : at + 1, :]).all():
+            raise ValueError(
+                f"some models were scored on other rows than {reference!r}, so their skill would "
+                "reflect which rows each one lacks. Pass nan_policy='common' when scoring"
+            )
+        with Metrics(self._states, self._layout.metrics.fields) as metrics:
+            values = np.reshape(self._values(metrics, name), self._states.shape[1:])
+            return present(1 - values / values[..., at : at + 1, :], self._layout)
+
+    def _position(self, model: Any) -> int:
+        models = self.models or []
+        if (count := models.count(model)) != 1:
+            found = "more than one model" if count else "no model"
+            raise KeyError(f"there is {found} {model!r}; the models are {display.listed(models)}")
+        return models.index(model)
 
     @functools.cached_property
     def models(self) -> list[Any] | None:
         """The models' names, or their positions if they have none; None without a model axis."""
-        names = self._layout.model_names or range(self._states.shape[-2])
+        names = self._layout.model_names or range(self._held.shape[-2])
         return list(names) if self._layout.has_models else None
 
     @functools.cached_property
     def outputs(self) -> list[Any] | None:
         """The target's column names, or their positions; None without an output axis."""
-        names = self._layout.output_names or range(self._states.shape[-1])
+        names = self._layout.output_names or range(self._held.shape[-1])
         return list(names) if self._layout.has_outputs else None
 
     @functools.cached_property
@@ -179,13 +170,17 @@ class Scores:
                 run //= max(1, len(names))
                 once = [name for name in names for _ in range(run)]
                 columns[key] = once * (rows // max(1, len(once)))
-        with Metrics(self._states) as metrics:
-            return columns | {
-                name: np.ravel(getattr(metrics, name)()).copy() for name in self._metrics
-            }
+        with Metrics(self._states, self._layout.metrics.fields) as metrics:
+            wanted = dict.fromkeys(["n", *self._layout.metrics.names])
+            return columns | {name: np.ravel(getattr(metrics, name)()).copy() for name in wanted}
 
     def __repr__(self) -> str:
-        return display.as_text(display.summarise(self._states, self._layout, self._metrics))
+        return display.as_text(display.summarise(self._states, self._layout))
 
     def _repr_html_(self) -> str:
-        return display.as_html(display.summarise(self._states, self._layout, self._metrics))
+        return display.as_html(display.summarise(self._states, self._layout))
+
+
+for _name, _metric in METRICS.items():
+    _reader = operator.methodcaller("_read", _name)
+    setattr(Scores, _name, property(_reader, doc=_metric.formula.__doc__))

@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.state import SMALLEST_TRUSTED, WORD, word_count
+from .._core.table import (
+    DEFAULT_METRICS,
+    METRICS,
+    SMALLEST_TRUSTED,
+    SUMS,
+    WORD,
+    Fields,
+    MetricSet,
+    checked_metrics,
+)
 from .._engine.tally import Tally
 from .._inputs.blocks import Array
 from .._inputs.faults import NAN_POLICIES, SPOILING
@@ -27,8 +36,7 @@ _MOST_CELLS = 2**32  # With no groups yet, no bytes of states vouch for the axes
 _LABEL_TYPE = re.compile(r"object|bool|int64|float64|(datetime|timedelta)64\[\d*[A-Za-z]+\]")
 _FIRST_POLICIES = ("raise", "omit", "propagate")
 _KEYS = ("model_axis", "nan_policy", "axes")
-_WORDS = word_count(full=True)
-_NEVER_NEGATIVE = ("true_squares", "squared_error", "absolute_error", "pred_squares")
+_SIGNED = ("true_mean", "pred_mean", "error", "cross")  # No other sum is ever negative.
 
 
 class Linear(NamedTuple):
@@ -41,6 +49,7 @@ class Contents(NamedTuple):
     nan_policy: str
     tally: Tally | None
     linear: Linear | None = None
+    metrics: MetricSet = DEFAULT_METRICS
 
 
 def encode(contents: Contents) -> bytes:
@@ -66,8 +75,10 @@ def encode(contents: Contents) -> bytes:
         header["linear"] = {"fit_intercept": fit_intercept, "size": factor.shape[1]}
         entries = factor[:, *np.triu_indices(factor.shape[1])].astype("<f8")
         body += entries.tobytes() + bytes(entries.nbytes * (len(entries) == 1))
-    text = json.dumps(header, separators=(",", ":")).encode()
     version = 1 + (len(header) > len(_KEYS)) if contents.nan_policy in _FIRST_POLICIES else 3
+    if contents.metrics != DEFAULT_METRICS:
+        version, header["metrics"] = 3, contents.metrics._asdict()
+    text = json.dumps(header, separators=(",", ":")).encode()
     data = _PREFIX.pack(MAGIC, version, len(text), len(body)) + text + body
     return data + _CHECKSUM.pack(zlib.crc32(data))
 
@@ -123,6 +134,9 @@ def decode(data: Any) -> Contents:
         header = json.loads(data[_PREFIX.size : body_start].decode())
     except (ValueError, RecursionError):
         header = None
+    metrics = DEFAULT_METRICS
+    if version > 2 and type(header) is dict and "linear" not in header and "metrics" in header:
+        metrics = _metrics(header.pop("metrics"))
     further_keys = [()] * (version != 2) + [("groups",), ("linear",)] * (version > 1)
     _require(any(_has_keys(header, *_KEYS, *x) for x in further_keys), "its header is unreadable")
     model_axis, nan_policy = header["model_axis"], header["nan_policy"]
@@ -134,8 +148,22 @@ def decode(data: Any) -> Contents:
     if "linear" in header:
         return _linear(header, data[body_start:end])
     groups = _groups(header["groups"], nan_policy) if "groups" in header else None
-    tally = _tally(header["axes"], groups, data[body_start:end], nan_policy)
-    return Contents(model_axis, nan_policy, tally)
+    tally = _tally(header["axes"], groups, data[body_start:end], nan_policy, metrics)
+    return Contents(model_axis, nan_policy, tally, metrics=metrics)
+
+
+def _metrics(stored: Any) -> MetricSet:
+    invalid = "its metrics are invalid"
+    _require(_has_keys(stored, "names", "fields") and type(stored["names"]) is list, invalid)
+    _require(bool(stored["names"]) and all(type(each) is str for each in stored["names"]), invalid)
+    if unknown := [each for each in stored["names"] if each not in METRICS]:
+        raise ValueError(
+            f"the stored accumulator has the metric {unknown[0]!r:.40}, which this release lacks. "
+            "Upgrade rsquared"
+        )
+    metrics = checked_metrics(stored["names"])
+    _require(stored["fields"] == list(metrics.fields), invalid)
+    return metrics
 
 
 def _linear(header: dict[str, Any], body: bytes) -> Contents:
@@ -145,7 +173,7 @@ def _linear(header: dict[str, Any], body: bytes) -> Contents:
     _require(type(fit_intercept) is bool and type(size) is int and size >= 0, invalid)
     start = len(body) - 8 * size * (size + 1)
     _require(start >= 0, invalid)
-    tally = _tally(header["axes"], None, body[:start], nan_policy)
+    tally = _tally(header["axes"], None, body[:start], nan_policy, DEFAULT_METRICS)
     words = np.frombuffer(body[start:], "<f8").reshape(2, -1)
     _require(bool(np.isfinite(words).all()), invalid)
     factor = np.zeros((1 + bool(words[1].any()), size, size))
@@ -188,7 +216,9 @@ def _groups(stored: Any, nan_policy: str) -> Groups:
     return Groups(labels, has_missing)
 
 
-def _tally(axes: Any, groups: Groups | None, body: bytes, nan_policy: str) -> Tally | None:
+def _tally(
+    axes: Any, groups: Groups | None, body: bytes, nan_policy: str, metrics: MetricSet
+) -> Tally | None:
     if axes is None and groups is None and not body:
         return None
     _require(
@@ -196,7 +226,7 @@ def _tally(axes: Any, groups: Groups | None, body: bytes, nan_policy: str) -> Ta
     )
     models, outputs = axes
     shape = (
-        _WORDS,
+        2 * len(metrics.fields),
         *(() if groups is None else [len(groups)]),
         models["length"],
         outputs["length"],
@@ -204,10 +234,20 @@ def _tally(axes: Any, groups: Groups | None, body: bytes, nan_policy: str) -> Ta
     _require(models["length"] * outputs["length"] <= _MOST_CELLS, "its states do not fit its axes")
     _require(len(body) == 8 * math.prod(shape), "its states do not fit its axes")
     states = np.frombuffer(body, "<f8").astype(np.float64).reshape(shape)
-    _require(_are_possible(states, nan_policy), "it holds sums that no data could give")
+    _require(
+        _are_possible(states, nan_policy, metrics.fields), "it holds sums that no data could give"
+    )
     model_names, output_names = (one_nan(_name(axis["names"], -1)) for axis in axes)
     return Tally(
-        states, Layout(models["present"], outputs["present"], model_names, output_names, groups)
+        states,
+        Layout(
+            models["present"],
+            outputs["present"],
+            model_names,
+            output_names,
+            groups,
+            metrics=metrics,
+        ),
     )
 
 
@@ -229,13 +269,15 @@ def _name(stored: Any, depth: int) -> Any:
     return stored
 
 
-def _are_possible(states: Array, nan_policy: str) -> bool:
+def _are_possible(states: Array, nan_policy: str, fields: Fields) -> bool:
     count, weight, first_sum = states[WORD["count"]], states[WORD["weight"]], WORD["true_mean"]
     with np.errstate(all="ignore"):
-        high, low = states[::2], states[1::2]
-        sound = np.isfinite(states).all(axis=0) & (high + low == high).all(axis=0)
-        for field in _NEVER_NEGATIVE:
-            sound &= states[WORD[field]] >= 0
+        sound = np.ones(count.shape, bool)
+        for field, high, low in zip(fields, states[::2], states[1::2], strict=True):
+            is_normal = (
+                np.isfinite(high) & (high + low == high) & ((high >= 0) | (field in _SIGNED))
+            )
+            sound &= is_normal | (~(high < np.inf) & SUMS[field].may_diverge)
         if nan_policy in SPOILING:
             sound |= np.isnan(states[first_sum:]).all(axis=0) & np.isfinite(states[:first_sum]).all(
                 axis=0

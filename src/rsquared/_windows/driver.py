@@ -8,7 +8,7 @@ import numpy as np
 
 from .._codegen.background import interruptibly
 from .._core.reading import ROW
-from .._core.state import word_count
+from .._core.table import LEAN
 from .._core.tasks import (
     BAD_WEIGHT,
     NEXT_UNIT,
@@ -73,7 +73,7 @@ class _WindowPlan:
         self._options = None, job.inputs.pred.model_axis, job.nan_policy
         blocks, window = feed.whole(job, self.cell_axis), request.window_of(job)
         outers, cells, rows = self._shape = blocks.pred.shape
-        variant = Variant(*feed.arguments(blocks, ROW)[0], full=False, omit=omit_of(job))
+        variant = Variant(*feed.arguments(blocks, ROW)[0], LEAN, omit=omit_of(job))
         min_rows = max(2, min(request.min_rows, rows + 1))
         # The first window that is scored holds all the rows before it, and so checks them.
         self._first_row = first_row = 0 if window is None else min(min_rows, window) - 1
@@ -88,7 +88,7 @@ class _WindowPlan:
             self._given = given = _parameters(window, min_rows, first_row, outers * cells, rows)
             units = -(-given.segments * outers * cells // LANES)
             if window is None:
-                walk = Walk(self.cell_axis, False, variant.omit, self._across)
+                walk = Walk(self.cell_axis, LEAN, variant.omit, self._across)
                 self._given = given._replace(starts=_starts(blocks, given, walk))
         self._words = call_words(units, self._given)
 
@@ -151,7 +151,7 @@ def _cut(window: int) -> tuple[int, int, int]:
 
 def _starts(blocks: Inputs[Block], given: WindowParameters, walk: Walk) -> Array:
     """The state of all the rows before each segment."""
-    starts = np.zeros((word_count(full=False), given.segments, *blocks.pred.shape[:ROW]))
+    starts = np.zeros((2 * len(LEAN), given.segments, *blocks.pred.shape[:ROW]))
     for segment in range(1, given.segments):
         rows = slice((segment - 1) * given.segment_rows, segment * given.segment_rows)
         add_blocks(starts[:, segment - 1], starts[:, segment], feed.rows_of(blocks, rows), walk)

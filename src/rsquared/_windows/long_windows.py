@@ -19,11 +19,11 @@ from typing import Any, NamedTuple
 from .._codegen import simd
 from .._codegen.numba_internals import View
 from .._codegen.simd import DOUBLE, Value, Variable, loop, when, where
-from .._core.formulas import TracedFormulas
 from .._core.one_cell import add_range
 from .._core.reading import ROW, Position, address_in, readers_of
 from .._core.shifts import first_shifts, with_block
 from .._core.state import (
+    TracedFormulas,
     TracedState,
     Wide,
     Wides,
@@ -32,16 +32,16 @@ from .._core.state import (
     from_words,
     merge,
     to_words,
-    word_count,
 )
 from .._core.sums import RowValues, add_rows, block_state, cancels, combiner, new_run, sum_names
+from .._core.table import LEAN
 from .._core.tasks import BAD_WEIGHT, NOT_FINITE, UNDERFLOW, Views, flag_if
 from .._core.variant import Inputs, Variant
 
 LANES = 4
 LONGEST_CHUNK = 32  # An edge is under two chunks long, which keeps its sums to 80 roundings.
 
-_WORDS = word_count(full=False)
+_WORDS = 2 * len(LEAN)
 _ROWS_AHEAD = 64
 
 
@@ -86,10 +86,10 @@ class _Core:
 
     def __init__(self, memory: Value, length: Value) -> None:
         self._slots, self._length = _Vectors(memory, _WORDS), length
-        self._position, self._head = Variable(simd.index(0)), Wides(empty_state(False, LANES))
+        self._position, self._head = Variable(simd.index(0)), Wides(empty_state(LEAN, LANES))
 
     def get(self) -> TracedState:
-        state = Wides(from_words(self._slots[self._position.get()]))
+        state = Wides(from_words(LEAN, self._slots[self._position.get()]))
         with when(self._position.get() > 0):
             state.set(merge(state.get(), self._head.get()))
         return state.get()
@@ -109,9 +109,11 @@ class _Core:
         with when((position + 1).equals(self._length) | number.equals(-1)):
             for back in loop(1, self._length):
                 slot = self._length - 1 - back
-                slots[slot] = to_words(merge(from_words(slots[slot]), from_words(slots[slot + 1])))
+                slots[slot] = to_words(
+                    merge(from_words(LEAN, slots[slot]), from_words(LEAN, slots[slot + 1]))
+                )
             self._position.set(simd.index(0))
-            self._head.set(empty_state(False, LANES))
+            self._head.set(empty_state(LEAN, LANES))
 
 
 class _AllSoFar(Wides):
@@ -213,7 +215,9 @@ class Windows(NamedTuple):
                 [given.starts + 8 * (word * count + x) for x in numbers] for word in range(_WORDS)
             ]
             words = [simd.pack([simd.load(each) for each in row]) for row in addresses]
-            return self._sweep(given, views, lanes, _AllSoFar(from_words(words)), simd.index(0))
+            return self._sweep(
+                given, views, lanes, _AllSoFar(from_words(LEAN, words)), simd.index(0)
+            )
 
         # Of the first core, only so many chunks leave before the segment ends. The rest stay.
         leaving = simd.minimum(given.core, given.segment_rows // given.chunk)
@@ -223,7 +227,7 @@ class Windows(NamedTuple):
             first = end._replace(
                 row=simd.maximum(end.row - (given.core - leaving) * given.chunk, 0)
             )
-            inputs, empty = readers_of(self.variant, views), empty_state(full=False)
+            inputs, empty = readers_of(self.variant, views), empty_state(LEAN)
             core.set_last(lane, add_range(self.variant, empty, inputs, first, end.row))
         return self._sweep(given, views, lanes, core, leaving)
 
@@ -248,7 +252,7 @@ class Windows(NamedTuple):
             with when(number >= 0):
                 ends = [lane._replace(row=lane.row + first) for lane in lanes]
                 flags.set(flags.get() | self._score(given, edges, core.get(), views.after, ends))
-            core.add(edges.added_to(empty_state(False, LANES), given.left, stop), number)
+            core.add(edges.added_to(empty_state(LEAN, LANES), given.left, stop), number)
         return flags.get()
 
     def _score(

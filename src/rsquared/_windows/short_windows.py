@@ -11,6 +11,7 @@ from .._core.reading import ROW, Position, Reader, address_in, readers_of
 from .._core.shifts import Shifts, first_shifts, with_block
 from .._core.state import empty_state
 from .._core.sums import RowValues, add_rows, new_run, sum_names
+from .._core.table import LEAN
 from .._core.tasks import Views
 from .._core.variant import Inputs, Variant
 from .long_windows import scored
@@ -80,7 +81,7 @@ class ShortWindows(NamedTuple):
         *,
         is_inside: bool,
     ) -> Value:
-        variant, first, empty = self.variant, end + 1 - given.window, empty_state(False, _LANES)
+        variant, first, empty = self.variant, end + 1 - given.window, empty_state(LEAN, _LANES)
         read = cell.inside if is_inside else cell.near_an_end
 
         def take_sums(shifts: Shifts) -> dict[str, Value]:

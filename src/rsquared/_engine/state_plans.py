@@ -1,0 +1,168 @@
+"""Plans that give the states of plain arrays."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.accumulate import Accumulate
+from .._core.reading import ROW
+from .._core.state_arrays import merge_kernel
+from .._core.table import SUMS, MetricSet
+from .._core.tasks import Views, task_kernel
+from .._core.variant import Inputs
+from .._inputs.blocks import Array, Block
+from .._inputs.faults import SPOILING, resolve_non_finite
+from .._inputs.job import MODEL, OUTPUT, Arguments, Job, Layout, prepare
+from . import feed
+from .adding import Walk, add_views, rows_for_one_thread, walk_for
+from .folding import are_interleaved
+
+_empty = np.empty
+# From here, summing the target on its own saves more than a second call costs.
+_SPLIT_FROM_MODELS, _SPLIT_FROM_VALUES = 8, 2**16
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)  # Hashed by identity, which is quick.
+class StatesRequest:
+    """Its plans give states and their layout, or None if the general way must take over."""
+
+    metrics: MetricSet
+    nan_policy: str
+    r2_alone: bool = False  # R² in place of each state, as `StateArrays` says
+    is_stream: bool = False  # the states will be added to
+    most_cells: float = math.inf
+    takes_any_length: bool = True
+
+    def plan(self, job: Job) -> Any:
+        job = job._replace(layout=job.layout._replace(metrics=self.metrics))
+        walk, (models, outputs, _) = walk_for(job), job.shape
+        if models * outputs > self.most_cells:
+            return None
+        blocks = feed.whole(job, walk.cell_axis)
+        # Kernels share a target's sums among the cells of one panel, and copy them to each state.
+        is_wasteful = (outputs > 1 and not walk.shared) or (
+            walk.short_rows and not (self.r2_alone or self.is_stream)
+        )
+        if (
+            is_wasteful
+            and models >= _SPLIT_FROM_MODELS
+            and math.prod(job.shape) >= _SPLIT_FROM_VALUES
+            and walk.omit != "pair"
+            and "pred_mean" not in walk.fields
+        ):
+            return None if self.r2_alone else _SplitPlan(self, job, walk, blocks)
+        if self.r2_alone and self.nan_policy in SPOILING and models > 1:
+            return None  # One NaN among them would cost a second pass.
+        return None if are_interleaved(blocks) else _StatesPlan(self, job, walk, blocks)
+
+
+class _StatesPlan:
+    def __init__(self, request: StatesRequest, job: Job, walk: Walk, blocks: Inputs[Block]) -> None:
+        self._request, self._layout, (self._variant, _) = request, job.layout, walk.variant(blocks)
+        self._kernel = task_kernel(Accumulate(self._variant))
+        self._model_axis, (outers, cells, _) = job.inputs.pred.model_axis, blocks.pred.shape
+        self._shape = 1 if request.r2_alone else 2 * len(walk.fields), outers, cells
+        self._is_transposed = walk.cell_axis == MODEL and outers * cells > 1
+        are_vectors = all(len(each.axes) == 1 for each in job.inputs.present)
+        self._reorder = None if are_vectors else feed.reorderer(job, walk.cell_axis)
+        self._call, self._most_rows = (
+            self._kernel.call,
+            rows_for_one_thread(self._variant, outers * cells),
+        )
+        # A panel would take its shift from its first state, and panels follow the threads.
+        self._merges_after = outers * cells > 1 and not self._variant.short_rows
+        self._direct_rows, self._held_shape = (
+            self._most_rows * are_vectors,
+            (self._shape[0], *job.shape[:ROW]),
+        )
+
+    def run(self, true: Any, pred: Any, weight: Any, held: Any) -> tuple[Any, Layout] | None:
+        """`held` are states to add to, with their layout, or None."""
+        before = None
+        if held:
+            before, layout = held
+            if layout != self._layout or before.shape != self._held_shape:
+                return None
+        if len(true) < self._direct_rows:  # What hot loops pass takes no further step.
+            states = _empty(self._shape)
+            if not self._call(None, true, pred, weight, None, None, None, before, states):
+                return states, self._layout
+        states, is_finite = self.add(true, pred, weight, before)
+        if not is_finite:
+            if held or self._request.r2_alone:
+                return None
+            self.resolve(states, true, pred, weight)
+        return states, self._layout
+
+    def add(self, true: Any, pred: Any, weight: Any, before: Array | None) -> tuple[Array, bool]:
+        after, before = (
+            _empty(self._shape),
+            before.mT if self._is_transposed and before is not None else before,
+        )
+        a, b, c = self._reorder(true, pred, weight) if self._reorder else (true, pred, weight)
+        start = None if self._merges_after else before
+        if len(true) < self._most_rows:
+            is_finite = not self._call(None, a, b, c, None, None, None, start, after)
+        else:
+            is_finite = add_views(
+                self._kernel, self._variant, Views(a, b, c, before=start, after=after)
+            )
+        if start is not before:
+            is_finite &= bool(merge_kernel(self._variant.fields)(before, after, after))
+        return after.mT if self._is_transposed else after, is_finite
+
+    def resolve(self, states: Array, *arrays: Any) -> None:
+        policy = self._request.nan_policy
+        job = prepare(Arguments(*Inputs(*arrays), None, self._model_axis, policy))
+        resolve_non_finite(states, self._layout, policy, job)
+
+
+class SplitStates(NamedTuple):
+    """States in which the target's words stand once, not once for each model."""
+
+    words: list[Array]  # each shaped (models, outputs) or (1, outputs)
+    shape: tuple[int, ...]
+
+    def joined(self) -> Array:
+        states = np.empty(self.shape)
+        for joined, word in zip(states, self.words, strict=True):
+            joined[...] = word
+        return states
+
+
+class _SplitPlan:
+    """One pass over the target, and one that takes only the models' own sums."""
+
+    def __init__(self, request: StatesRequest, job: Job, walk: Walk, blocks: Inputs[Block]) -> None:
+        self._layout, self._is_stream = job.layout, request.is_stream
+        own = tuple(each for each in walk.fields if not SUMS[each].of_target)
+        self._models = _StatesPlan(request, job, walk._replace(fields=own), blocks)
+        self._shape = 2 * len(walk.fields), *job.shape[:ROW]
+        # Where each word is: among the target's, or the models'.
+        self._places = [
+            (0, 2 * at + word) if SUMS[field].of_target else (1, 2 * own.index(field) + word)
+            for at, field in enumerate(walk.fields)
+            for word in range(2)
+        ]
+        target = job._replace(
+            inputs=job.inputs._replace(pred=job.inputs.true),
+            shape=(1, job.shape[OUTPUT], job.shape[ROW]),
+        )
+        walk = walk_for(target)
+        self._target = _StatesPlan(request, target, walk, feed.whole(target, walk.cell_axis))
+
+    def run(self, true: Any, pred: Any, weight: Any, held: Any) -> tuple[Any, Layout] | None:
+        if held:
+            return None
+        target, is_sound = self._target.add(true, true, weight, None)
+        models, is_finite = self._models.add(true, pred, weight, None)
+        parts, is_finite = (target, models), is_finite and is_sound
+        states = SplitStates([parts[part][word] for part, word in self._places], self._shape)
+        if is_finite and not self._is_stream:
+            return states, self._layout
+        joined = states.joined()
+        if not is_finite:
+            self._models.resolve(joined, true, pred, weight)
+        return joined, self._layout
