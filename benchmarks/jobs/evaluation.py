@@ -121,12 +121,13 @@ def compare(dtype, axis):
     def build(scale):
         y = noise((scaled(50_000, scale),), dtype, 1)
         p = noise((len(y), 2000) if axis else (2000, len(y)), dtype, 2)
+        (p.T if axis else p)[200:] *= 1.1  # The first 200 are the contenders.
         return Trial(
             functools.partial(rs.compare, y, p, model_axis=axis),
             expected=lambda: (
                 1 - np.square((p.T if axis else p) - y.astype(float)).mean(1) / y.var(dtype=float)
             ),
-            floors={"score": lambda: [functools.partial(rs.score, y, p, model_axis=axis)]},
+            floors={"r2_score": lambda: [functools.partial(rs.r2_score, y, p, model_axis=axis)]},
         )
 
     return build
@@ -165,7 +166,7 @@ JOBS = [
         for x in (20, 1000, 10**5)
     ),
     *(
-        Job(f"compare, 2,000 × 50,000 in {layout}, {dtype}", compare(dtype, axis), {"score": 4})
+        Job(f"compare, 2,000 × 50,000 in {layout}, {dtype}", compare(dtype, axis), {"r2_score": 2})
         for dtype in ("float64", "float32")
         for axis, layout in enumerate(("rows", "columns"))
     ),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ._api.accumulator import Accumulator
 from ._api.functions import adjusted_r2_score, r2_score, score
 from ._compare.comparison import Comparison
-from ._compare.significance import compare
+from ._compare.functions import compare
 from ._engine.limits import get_num_threads, set_num_threads
 from ._files.functions import accumulate_files, compare_files, score_files
 from ._linear.accumulator import LinearAccumulator

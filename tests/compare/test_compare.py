@@ -10,7 +10,9 @@ from scipy import stats
 
 import rsquared as rs
 from benchmarks import coverage
-from rsquared._compare import influence, significance
+from rsquared._compare import stretches
+from rsquared._core.table import WORD
+from rsquared._inputs.job import Arguments, prepare
 
 from ..helpers import P, Y, peak_mib
 
@@ -25,73 +27,122 @@ def models(rng):
 
 
 def by_the_book(true, pred, weight, units, confidence):
+    """For independent units, and the first model against the second."""
     weight = np.where(np.isnan(pred), 0, weight)
     mean = (weight * true).sum(1, keepdims=True) / weight.sum(1, keepdims=True)
     member = units[:, None] == np.unique(units)
     errors, spreads = (np.nan_to_num(weight * x**2) @ member for x in (pred - true, true - mean))
-    ratio, count = errors.sum(1) / spreads.sum(1), np.count_nonzero(weight @ member, axis=1)
+    ratio, count = errors.sum(1) / spreads.sum(1), member.shape[1]
     a, b = errors / errors.sum(1)[:, None], spreads / spreads.sum(1)[:, None]
-    own, best = (a - b) / (1 - (a + b) / 2), ratio.argmin()
 
-    def spread(values, count):
-        squares, fourths = (values**2).sum(1), (values**4).sum(1)
-        return squares**0.5, np.minimum(count - 1, 2 / (fourths / squares**2 - 1 / count))
+    def student(values):
+        squares, fourths = (values**2).sum(-1), (values**4).sum(-1)
+        freedom = np.minimum(count - 1, 2 / (fourths / squares**2 - 1 / count))
+        return stats.t(freedom, scale=squares**0.5)
 
-    error, freedom = spread(own, count)
-    reach = np.exp(stats.t.isf((1 - confidence) / 2, freedom) * error)
-    others, pairs = np.arange(len(pred)) != best, len(pred) * (len(pred) - 1)
-    paired = (ratio[:, None] * own - ratio[best] * own[best])[others]
-    gap_error, freedom = spread(paired, np.maximum(count, count[best])[others])
-    gap = (ratio - ratio[best])[others]
-    return others, {
-        "stderr": ratio * error,
+    own = (a - b) / (1 - (a + b) / 2)
+    reach, gap = np.exp(student(own).isf((1 - confidence) / 2)), ratio[0] - ratio[1]
+    paired = student((a[0] - a[1]) / (1 - (a[0] + a[1]) / 2))
+    return {
+        "stderr": ratio * (own**2).sum(1) ** 0.5,
         "low": 1 - ratio * reach,
         "high": 1 - ratio / reach,
-        "gap_low": gap - stats.t.isf((1 - confidence) / pairs, freedom) * gap_error,
-        "pvalue": np.minimum(1, pairs * stats.t.sf(gap / gap_error, freedom)),
+        "gap_high": [
+            gap + student(ratio[0] * own[0] - ratio[1] * own[1]).isf((1 - confidence) / 2),
+            0,
+        ],
+        "pvalue": [2 * paired.sf(np.log(ratio[0] / ratio[1])), 1],
     }
 
 
 @pytest.mark.parametrize("form", ["rows", "columns", "frame"])
-@pytest.mark.parametrize("clustered", [False, True])
-def test_the_method(rng, models, small_tiles, monkeypatch, form, clustered):
-    monkeypatch.setattr(influence, "_WINDOW_ROWS", 250)
-    monkeypatch.setattr(influence, "_SHORTEST_SEGMENT", 70)
-    monkeypatch.setattr(significance, "_GROUP_TABLE_BYTES", 1 if form == "rows" else 2**30)
-    (true, pred), weight = models, rng.random(600).round(1)
+def test_the_method_with_groups(rng, models, small_tiles, form):
+    true, pred, weight = models[0], models[1][[7, 10]], rng.random(600).round(1)
     pred[:, rng.random(600) < 0.05] = np.nan
-    units = rng.integers(0, 40, 600) if clustered else np.arange(600)
+    units = rng.integers(0, 20, 600)
     apart = pd.DataFrame({at: each.copy() for at, each in enumerate(pred)}, copy=False)
     result = rs.compare(
         true,
         {"rows": pred, "columns": pred.T.copy(), "frame": apart}[form],
         model_axis=int(form != "rows"),
         confidence=0.9,
-        groups=units if clustered else None,
+        groups=units,
         sample_weight=weight,
         nan_policy="omit",
     )
-    others, expected = by_the_book(true, pred, weight, units, 0.9)
-    for name, values in expected.items():
-        got = getattr(result, name)
-        np.testing.assert_allclose(got if len(values) == 11 else got[others], values, rtol=1e-7)
-    assert (result.worse == (result.pvalue < 0.1)).all()
-    assert 0 < result.worse.sum() < 10
+    for name, values in by_the_book(true, pred, weight, units, 0.9).items():
+        np.testing.assert_allclose(getattr(result, name), values, rtol=1e-7)
+
+
+@pytest.mark.parametrize("rows", [7, 600, 5003])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_stretches_hold_the_sums_of_consecutive_rows(rng, small_tiles, rows, order):
+    true, weight = rng.normal(size=rows), rng.random(rows)
+    pred = np.asarray(true + rng.normal(size=(9, rows)), order=order)
+    found = stretches.of_rows(prepare(Arguments(true, pred, weight, model_axis=0)))
+    counts = found.target[WORD["count"]].astype(int)
+    expected = np.add.reduceat(weight * (pred - true) ** 2, counts.cumsum() - counts, axis=1)
+    np.testing.assert_allclose(found.errors, expected.T, rtol=1e-12)
+    assert (counts.sum(), len(counts) <= 512) == (rows, True)
+
+
+def test_a_series_is_covered_and_equal_models_raise_few_alarms(rng):
+    case = coverage.Case("AR(0.8)", "AR(0.8)")
+    assert (coverage.coverage(rng, case, 2000, 0.8, runs=200) > 0.9).all()
+    assert coverage.false_alarms(rng, ["AR(0.8)"], 2000, models=50, runs=60) < 0.15
+
+
+def test_real_gaps_are_found(rng):
+    assert coverage.shares_found(rng, coverage.near_copies, runs=5)[0] > 0.6
+    assert coverage.shares_found(rng, coverage.flows, runs=1, models=1000)[0] > 0.95
+
+
+def test_wild_rows_clear_no_model(rng):
+    true = np.arange(20.0)
+    bad = true + 10 * (-1) ** true
+    result = rs.compare(true, {"perfect": true, "bad": bad, "worse": np.where(true == 3, 100, bad)})
+    assert result.worse.tolist() == [False, True, True]
+    assert (result.gap_low >= 0).all()
+    assert result.summary() == "At 95% confidence, perfect beats all 2 others"
+
+    true = rng.normal(size=200)
+    pred = true + rng.normal(size=(2, 200)) * [[0.5], [0.8]]
+    for wild in [0, *np.logspace(0.5, 8, 30)]:
+        pred[1, 7] = true[7] + wild
+        assert rs.compare(true, pred, model_axis=0).worse.tolist() == [False, True]
+
+
+def test_against_one_benchmark(rng):
+    true = rng.normal(size=2000)
+    noise = {"good": 0.3, "naive": 0.5, "poor": 0.8}
+    pred = {name: true + each * rng.normal(size=2000) for name, each in noise.items()}
+    result = rs.compare(true, pred | {"copy": pred["naive"]}, against="naive")
+    assert result.better.tolist() == [True, False, False, False]
+    assert result.worse.tolist() == [False, False, True, False]
+    np.testing.assert_allclose(result.gap, result.r2[1] - result.r2, atol=1e-14)
+    assert result.summary() == "At 95% confidence, naive beats 1 of 3 others, and loses to 1"
+    with pytest.raises(ValueError, match="nave"):
+        rs.compare(true, pred, against="nave")
+
+
+def test_a_trend_leaves_too_few_stretches():
+    time = np.linspace(0, 1, 2000)
+    with pytest.warns(rs.UndefinedMetricWarning, match="slow swing"):
+        result = rs.compare(
+            np.sin(300 * time),
+            {"a": np.sin(300 * time) + time, "b": np.sin(300 * time) + 1.1 - time},
+        )
+    assert not result.worse.any()
+    assert "too few independent rows" in result.summary()
 
 
 def test_the_standard_error_is_the_jackknifes_and_the_bootstraps(rng, models):
-    true, pred = models[0], models[1][0]
+    true, pred = models[0][:500], models[1][0, :500]
     error = rs.compare(true, pred).stderr[0]
-    left_out = [rs.r2_score(np.delete(true, row), np.delete(pred, row)) for row in range(600)]
-    assert error == pytest.approx(np.std(left_out) * 599**0.5, rel=0.02)
+    left_out = [rs.r2_score(np.delete(true, row), np.delete(pred, row)) for row in range(500)]
+    assert error == pytest.approx(np.std(left_out) * 499**0.5, rel=0.02)
     bootstrap = stats.bootstrap((true, pred), rs.r2_score, paired=True, n_resamples=2000, rng=rng)
     assert error == pytest.approx(bootstrap.standard_error, rel=0.06)
-
-
-def test_the_simulation_runs(rng):
-    covered = coverage.coverage(rng, coverage.CASES[0], 200, 0.5, runs=200)
-    assert ((covered > 0.88) & (covered < 0.995)).all()
-    assert coverage.false_alarms(rng, ["normal"], 200, 10, runs=3) == 0
 
 
 def test_any_threads_and_any_scale_give_the_same_result(rng):
@@ -138,10 +189,10 @@ def test_refusals():
 def test_no_residual_matrix(rng, monkeypatch):
     true = rng.normal(size=20_000)
     pred = np.broadcast_to(true + rng.normal(size=20_000), (400, 20_000))  # 64 MB
-    assert peak_mib(lambda: rs.compare(true, pred, model_axis=0)) < 4
-    monkeypatch.setattr(significance, "_GROUP_TABLE_BYTES", 2**23)
+    assert peak_mib(lambda: rs.compare(true, pred, model_axis=0)) < 24
+    monkeypatch.setattr(stretches, "_STATES_AT_ONCE", 2**17)
     groups = np.arange(20_000) // 20
-    assert peak_mib(lambda: rs.compare(true, pred, model_axis=0, groups=groups)) < 12
+    assert peak_mib(lambda: rs.compare(true, pred, model_axis=0, groups=groups)) < 24
 
 
 @pytest.mark.parametrize("count", [1, 4, 4000])

@@ -59,5 +59,5 @@ def test_results_hold_on_a_generic_processor(tmp_path):
 
 @pytest.mark.skipif(platform.machine() != "x86_64" or not has_feature("avx2"), reason="needs AVX2")
 def test_hot_loops_are_256_bits_wide_with_avx2_alone(tmp_path):
-    kernels = {"Accumulate", "Scatter", "Windows", "ShortWindows", "Influence", "r2"}
+    kernels = {"Accumulate", "Scatter", "Windows", "ShortWindows", "r2"}
     assert vectorised(tmp_path, "haswell", "+avx,+avx2,+fma,+f16c") >= kernels

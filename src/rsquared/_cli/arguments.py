@@ -154,5 +154,6 @@ def _add_output(command: argparse.ArgumentParser) -> None:
         help="add intervals, and tests against the best model; groups become the independent units",
     )
     add("--confidence", type=_level, metavar="LEVEL", help="implies --intervals (default: 0.95)")
+    add("--against", metavar="MODEL", help="test each model against this one; implies --intervals")
     add("--plot", metavar="FILE", help="draw the intervals to a PNG, SVG or PDF file")
     add("--save-state", metavar="FILE", help="save the sums, for `rsquared merge`")

@@ -12,13 +12,13 @@ from typing import Any
 
 from .._api.accumulator import Accumulator
 from .._compare.comparison import Comparison
-from .._compare.significance import compare_groups
 from .._engine.limits import set_num_threads
 from .._extras import require
 from .._files.functions import FileOptions, opened
 from .._files.request import find_files, naming
 from .._results import display
 from .._results.storage import MAGIC
+from .._tables.partials import Goal, Outcome
 from . import report
 from .arguments import as_options, parser
 from .outputs import check_output, write_atomically
@@ -57,7 +57,9 @@ def _say(kind: str, message: str) -> None:
 
 def _run(arguments: argparse.Namespace) -> str:
     """Write any files, and return the leaderboard."""
-    wants_intervals = arguments.intervals or arguments.confidence or arguments.plot
+    wants_intervals = (
+        arguments.intervals or arguments.confidence or arguments.plot or arguments.against
+    )
     confidence = (arguments.confidence or 0.95) if wants_intervals else None
     for name in (arguments.save_state, arguments.plot):
         check_output(name)
@@ -113,11 +115,11 @@ def _score(
             )
             options["client"] = stack.enter_context(client)
         files = opened(arguments.paths, arguments.target, progress=not arguments.quiet, **options)
-        tally = files.tally(for_comparison=confidence is not None)
-        comparison = None if confidence is None else files.comparison(tally, confidence)
+        outcome = files.outcome(files.goal._replace(is_comparison=confidence is not None))
+    comparison = None if confidence is None else outcome.comparison(confidence, arguments.against)
     if files.left_out:
         _say("note", f"columns of text are not models: {display.listed(list(files.left_out))}")
-    return files.accumulator(tally), comparison
+    return outcome.accumulator(), comparison
 
 
 def _merge(
@@ -136,7 +138,9 @@ def _merge(
     tally = total._tally
     if tally is None or tally.layout.groups is None:
         raise ValueError("intervals need the rows, or else states that were saved with --group-by")
-    return total, compare_groups(tally, confidence)
+    return total, Outcome(Goal(total._nan_policy, None), tally, None).comparison(
+        confidence, arguments.against
+    )
 
 
 def _stored(path: Path) -> bytes:

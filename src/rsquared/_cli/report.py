@@ -31,7 +31,8 @@ def ranked(
     if n_features is not None:
         columns["adjusted_r2"] = np.ravel(scores.adjusted_r2(n_features))
     if comparison is not None:
-        columns |= {name: getattr(comparison, name) for name in (*INTERVALS, "worse")}
+        verdicts = ("worse",) if comparison.reference is None else ("worse", "better")
+        columns |= {name: getattr(comparison, name) for name in (*INTERVALS, *verdicts)}
 
     shape = (-1, len(scores.models or [0]), len(scores.outputs or [0]))
     rows = np.arange(len(columns["r2"])).reshape(shape).swapaxes(1, 2)

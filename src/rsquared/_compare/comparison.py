@@ -16,17 +16,19 @@ class Comparison:
     """What `compare` found. Each array has one value for each of `models`, in their order.
 
     Attributes:
+        reference: The position of the model named by `against`; None stands for the best.
         rank: 1 for the best. Models without a finite R² come last.
         n: The rows that counted.
         stderr: The standard error of `r2`.
         low, high: The interval for `r2`, for each model taken alone.
-        gap: The best model's R² less this one's.
+        gap: The reference's R² less this one's.
         gap_low, gap_high: Paired intervals for the gaps, which hold for all models at once.
-        pvalue: Of the test that this model is as good as the best, corrected in the same way.
+        pvalue: Of the test that this model is as good as the reference, corrected in the same way.
     """
 
     models: list[Any]
     confidence: float
+    reference: int | None
     rank: Array
     n: Array
     r2: Array
@@ -46,13 +48,22 @@ class Comparison:
 
     @property
     def worse(self) -> Array:
-        """True for each model that the data shows to be worse than the best."""
+        """True for each model that the data shows to be worse than the reference."""
         return self.gap_low > 0
+
+    @property
+    def better(self) -> Array:
+        """True for each model that the data shows to be better than the one named by `against`."""
+        return self.gap_high < 0
 
     def to_dict(self) -> dict[str, Any]:
         """Columns for any data frame, best model first."""
         order = self.rank.argsort()
-        names = [each.name for each in fields(self)[2:]] + ["worse"]
+        names = (
+            [each.name for each in fields(self)[3:]]
+            + ["worse"]
+            + ["better"] * (self.reference is not None)
+        )
         columns = {name: getattr(self, name)[order] for name in names}
         return {"model": [self.models[position] for position in order]} | columns
 
@@ -66,12 +77,30 @@ class Comparison:
         return leaderboard(self, top)
 
     def summary(self) -> str:
-        rivals = int(np.count_nonzero(self.gap_low <= 0)) - 1
-        models, level = display.count(len(self.models), "model"), f"{100 * self.confidence:g}%"
-        if rivals < 0 or len(self.models) == 1:
-            return f"{models}, with {level} intervals"
-        others = display.count(rivals, "other") if rivals else "no other"
-        return f"{models} at {level} confidence: {others} may be as good as the best"
+        level, is_judged = f"{100 * self.confidence:g}%", np.isfinite(self.pvalue)
+        if (others := int(is_judged.sum()) - 1) < 1:
+            unjudged = len(self.models) > 1 and np.isfinite(self.r2).sum() > 1
+            verdict = (
+                "too few independent rows to judge their gaps"
+                if unjudged
+                else f"with {level} intervals"
+            )
+            return f"{display.count(len(self.models), 'model')}, {verdict}"
+        name = display.label(self.best if self.reference is None else self.models[self.reference])
+        name = name if isinstance(self.best, str) else f"model {name}"
+        worse, better = int(self.worse.sum()), int(self.better.sum())
+        if others == 1:
+            outcome = "beats" if worse else "loses to" if better else "cannot be told from"
+            return f"At {level} confidence, {name} {outcome} the other model"
+        beaten = (
+            f"all {others:,} others"
+            if worse == others
+            else f"{f'{worse:,}' if worse else 'none'} of {others:,} others"
+        )
+        text = f"At {level} confidence, {name} beats {beaten}"
+        if self.reference is not None:
+            return f"{text}, and loses to {f'{better:,}' if better else 'none'}"
+        return text if worse in (0, others) else f"{text}; {others - worse:,} may be as good"
 
     def _table(self, top: int | None = display.MAX_ROWS) -> display.Table:
         columns = self.to_dict()

@@ -31,7 +31,7 @@ from .._inputs.job import MODEL, OUTPUT, Job
 from . import feed
 from .gaps import omit_of
 from .limits import get_num_threads
-from .team import SHARED_FROM, call_words, launch
+from .team import SHARED_FROM, call_words, launch, run_task
 from .tiles import choose_cell_axis
 
 # With fewer models than this, summing the target on its own costs more than it saves.
@@ -98,6 +98,21 @@ def add_blocks(before: Array | None, after: Array, blocks: Inputs[Block], walk: 
         before = after.copy()  # Its vectors overlap, and would add some rows twice.
     return add_views(
         task_kernel(Accumulate(variant)), variant, views._replace(before=before, after=after)
+    )
+
+
+def add_segments(after: Array, blocks: Inputs[Block], walk: Walk, rows: int) -> None:
+    """Write a state for each so many rows, to an array shaped `(words, segments, cells)`."""
+    (variant, views), (_, segments, cells) = walk.variant(blocks), after.shape
+    panels = segments * max(1, cells // variant.panel_cells)
+    unit_panels = max(1, _SMALLEST_UNIT // (min(cells, variant.panel_cells) * (rows + _STATE_COST)))
+    cuts, shared = Cuts(rows, variant.panel_cells, unit_panels), after[0].size * rows >= SHARED_FROM
+    run_task(
+        Accumulate(variant),
+        -(-panels // unit_panels),
+        cuts,
+        views._replace(after=after),
+        shared=shared,
     )
 
 

@@ -6,11 +6,12 @@ from typing import Any, TypeAlias, TypedDict, Unpack
 
 from .._api.accumulator import Accumulator
 from .._compare.comparison import Comparison
-from .._compare.significance import checked_confidence
+from .._compare.functions import checked_confidence
 from .._core.table import checked_metrics
 from .._inputs.faults import NanPolicy, checked_nan_policy
 from .._inputs.job import checked_integer
 from .._results.scores import Scores
+from .._tables.partials import Goal
 from .leaderboard import Files
 from .request import Request
 
@@ -62,16 +63,21 @@ def score_files(paths: Paths, target: Name, **options: Unpack[FileOptions]) -> S
 def accumulate_files(paths: Paths, target: Name, **options: Unpack[FileOptions]) -> Accumulator:
     """The sums behind `score_files`, to store or to merge with others."""
     files = opened(paths, target, **options)
-    return files.accumulator(files.tally())
+    return files.outcome(files.goal).accumulator()
 
 
 def compare_files(
-    paths: Paths, target: Name, *, confidence: float = 0.95, **options: Unpack[FileOptions]
+    paths: Paths,
+    target: Name,
+    *,
+    confidence: float = 0.95,
+    against: Any = None,
+    **options: Unpack[FileOptions],
 ) -> Comparison:
-    """`compare` for files. Without `group_by` to name the units, they are read twice."""
+    """`compare` for files. `group_by` names the independent units."""
     confidence = checked_confidence(confidence)
     files = opened(paths, target, **options)
-    return files.comparison(files.tally(for_comparison=True), confidence)
+    return files.outcome(Goal(files.goal.nan_policy, None, True)).comparison(confidence, against)
 
 
 def opened(

@@ -3,22 +3,16 @@
 import contextlib
 import functools
 import importlib.util
-import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .._api.accumulator import Accumulator
-from .._api.dispatch import tally_of
 from .._cluster.reduction import reduce_on
-from .._compare.comparison import Comparison
-from .._compare.significance import Ranking, compare_groups, tally_on_same_rows
 from .._core.table import MetricSet
-from .._engine.tally import Tally, collapsed, stacked
+from .._engine.tally import collapsed
 from .._extras import require
-from .._inputs.job import Job
-from .._results.storage import Contents
+from .._tables.partials import Goal, Outcome, Partial
 from .request import Piece, Request, find_files, format_of, naming
 
 Result = TypeVar("Result")
@@ -37,8 +31,7 @@ class Files:
         client: Any,
         progress: bool,
     ) -> None:
-        self._nan_policy, self._client, self._progress = nan_policy, client, progress
-        self._metrics = metrics
+        self.goal, self._client, self._progress = Goal(nan_policy, metrics), client, progress
         self.paths = find_files(paths)
         self.left_out: dict[str, None] = {}  # columns of text
         self._pieces = self._plan(request)
@@ -81,32 +74,13 @@ class Files:
             self.left_out |= dict.fromkeys(left_out)
         return pieces
 
-    def tally(self, *, for_comparison: bool = False) -> Tally:
-        of_job = tally_on_same_rows if for_comparison else tally_of
-        read = functools.partial(
-            _tallies, nan_policy=self._nan_policy, metrics=self._metrics, of_job=of_job
-        )
-        join = functools.partial(_joined, nan_policy=self._nan_policy)
-        found = self._reduce(read, join, "Scoring") if self._pieces else None
-        tally = found and collapsed(found[1], self._nan_policy)
-        if tally is None:
+    def outcome(self, goal: Goal) -> Outcome:
+        read, join = functools.partial(_read, goal=goal), functools.partial(_joined, goal=goal)
+        found = self._reduce(read, join, "Scoring")[1] if self._pieces else Partial()
+        if not any(found):
             others = " and the others" if len(self.paths) > 1 else ""
             raise ValueError(f"{self.paths[0]}{others}: there are no rows")
-        return tally
-
-    def accumulator(self, tally: Tally) -> Accumulator:
-        return Accumulator._from_contents(
-            Contents(None, self._nan_policy, tally, None, self._metrics)
-        )
-
-    def comparison(self, tally: Tally, confidence: float) -> Comparison:
-        """With groups, the tally holds all that this needs. Without, the files are read again."""
-        if tally.layout.groups is not None:
-            return compare_groups(tally, confidence)
-        ranking = Ranking(tally)
-        read = functools.partial(_moments, ranking=ranking, nan_policy=self._nan_policy)
-        sums = self._reduce(read, operator.add, "Comparing")
-        return ranking.comparison(sums, ranking.n, confidence)
+        return Outcome(goal, collapsed(found.tallies, goal.nan_policy), found.stretches)
 
     def _reduce(
         self,
@@ -133,49 +107,17 @@ def _progress_bar(size: float, what: str, is_wanted: bool) -> Iterator[Advance]:
         yield lambda done: bar.update(min(int(done), bar.total - bar.n))
 
 
-# Some tallies to be pooled, and the first file that they came from.
-_Stack = tuple[Path, tuple[Tally, ...]]
-
-
-def _tallies(
-    piece: Piece,
-    advance: Advance,
-    nan_policy: str,
-    metrics: MetricSet,
-    of_job: Callable[[Job], Tally],
-) -> _Stack:
-    tallies: tuple[Tally, ...] = ()
+def _read(piece: Piece, advance: Advance, goal: Goal) -> tuple[Path, Partial]:
+    found = Partial()
     with naming(piece.path):
         for job, groups, size in piece.batches():
-            if job.shape[-1]:
-                tallies = stacked(
-                    tallies,
-                    of_job(
-                        job._replace(
-                            layout=job.layout._replace(metrics=metrics),
-                            groups=groups,
-                            nan_policy=nan_policy,
-                        )
-                    ),
-                    nan_policy,
-                )
+            found = goal.join(found, goal.read(job._replace(groups=groups)))
             advance(size)
-    return piece.path, tallies
+    return piece.path, found
 
 
-def _joined(held: _Stack, new: _Stack, nan_policy: str) -> _Stack:
-    tallies = held[1]
+def _joined(
+    held: tuple[Path, Partial], new: tuple[Path, Partial], goal: Goal
+) -> tuple[Path, Partial]:
     with naming(new[0]):
-        for tally in new[1]:
-            tallies = stacked(tallies, tally, nan_policy)
-    return held[0] if held[1] else new[0], tallies
-
-
-def _moments(piece: Piece, advance: Advance, ranking: Ranking, nan_policy: str) -> Any:
-    total: Any = 0
-    with naming(piece.path):
-        for job, _, size in piece.batches():
-            if job.shape[-1]:
-                total = total + ranking.row_moments(job._replace(nan_policy=nan_policy))
-            advance(size)
-    return total
+        return held[0] if any(held[1]) else new[0], goal.join(held[1], new[1])

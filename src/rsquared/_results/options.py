@@ -13,6 +13,7 @@ from .._inputs.containers import labels_along
 from .._inputs.group_labels import Groups, objects, sorted_groups
 from .._inputs.job import Layout
 from .._inputs.labels import check_columns, check_labels
+from .display import listed
 
 _AVERAGES = ("uniform_average", "variance_weighted", "raw_values")
 
@@ -137,3 +138,15 @@ def checked_multioutput(multioutput: Any, outputs: int, layout: Layout) -> str |
     if weights.ndim == 0 or weights.sum() == 0:
         raise ValueError("multioutput must have a weight for each output, and a sum other than 0")
     return weights
+
+
+class UnknownModelError(KeyError, ValueError):
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def position_of(model: Any, models: list[Any]) -> int:
+    if (count := models.count(model)) != 1:
+        found = "more than one model" if count else "no model"
+        raise UnknownModelError(f"there is {found} {model!r}; the models are {listed(models)}")
+    return models.index(model)

@@ -14,7 +14,7 @@ from .._inputs.faults import out_of_range
 from .._inputs.job import Layout
 from . import display
 from .metrics import Metrics, all_vary, present
-from .options import checked_baseline, checked_features, checked_flag, checked_method
+from .options import checked_baseline, checked_features, checked_flag, checked_method, position_of
 from .ranking import same_rows
 
 # A float, or a float64 array. As a union it would make every caller narrow the type first.
@@ -117,7 +117,7 @@ class Scores:
 
     def skill(self, reference: Any, metric: str = "mse") -> Result:
         """1 - each model's metric over that of the model named `reference`, on the same rows."""
-        (name,), at = checked_metrics([metric]).names, self._position(reference)
+        (name,), at = checked_metrics([metric]).names, position_of(reference, self.models or [])
         if not same_rows(self._states, self._states[..., at : at + 1, :]).all():
             raise ValueError(
                 f"some models were scored on other rows than {reference!r}, so their skill would "
@@ -126,13 +126,6 @@ class Scores:
         with Metrics(self._states, self._layout.metrics.fields) as metrics:
             values = np.reshape(self._values(metrics, name), self._states.shape[1:])
             return present(1 - values / values[..., at : at + 1, :], self._layout)
-
-    def _position(self, model: Any) -> int:
-        models = self.models or []
-        if (count := models.count(model)) != 1:
-            found = "more than one model" if count else "no model"
-            raise KeyError(f"there is {found} {model!r}; the models are {display.listed(models)}")
-        return models.index(model)
 
     @functools.cached_property
     def models(self) -> list[Any] | None:

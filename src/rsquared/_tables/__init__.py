@@ -1,0 +1,1 @@
+"""Tables of any engine: columns by name, keys, long form and a joined truth."""
