@@ -1,12 +1,16 @@
 PYTHON ?= python3
 
-.PHONY: demo test test-versions lint bench regress
+.PHONY: demo test test-engines test-versions lint bench regress
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/best_subset.py
 
 test: .venv-test/ready
 	.venv-test/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Spark, which needs Java 17, PyTorch and JAX.
+test-engines: .venv-engines/ready
+	.venv-engines/bin/python -m pytest tests/engines
 
 # The oldest libraries that pyproject.toml allows, and the newest Pythons that Numba supports.
 NEWEST ?= python3.15 python3.14t

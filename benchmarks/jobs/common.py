@@ -9,7 +9,16 @@ import numpy as np
 
 TWICE = {"fastest": 2}
 # Peers that stay out of the test install.
-HEAVY_PEERS = {"JAX", "torchmetrics", "polars-ds", "DuckDB", "numbagg", "river"}
+HEAVY_PEERS = {
+    "JAX",
+    "torchmetrics",
+    "polars-ds",
+    "DuckDB",
+    "numbagg",
+    "river",
+    "xskillscore",
+    "arch",
+}
 
 
 @dataclass

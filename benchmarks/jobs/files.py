@@ -44,21 +44,19 @@ def duckdb_query(path):
 
 
 def parquet_decoders(path):
-    def streamed():
-        return sum(map(len, pl.scan_parquet(path).collect_batches(maintain_order=False)))
+    def by_row_group():
+        file = pq.ParquetFile(path)
+        return sum(len(file.read_row_group(each)) for each in range(file.num_row_groups))
 
-    return [streamed, lambda: pl.read_parquet(path), lambda: pq.read_table(path)]
+    return [by_row_group, lambda: pq.read_table(path)]
 
 
 def csv_decoders(path):
-    """The reader that rsquared uses, streaming straight to numbers."""
+    """PyArrow's threaded read, straight to numbers."""
     names = csv.open_csv(path).schema.names
     types = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.float64()))
-
-    def streamed(block):
-        return sum(map(len, csv.open_csv(path, csv.ReadOptions(block_size=block), None, types)))
-
-    return [functools.partial(streamed, block) for block in (2**20, 2**22)]
+    options = (csv.ReadOptions(block_size=each) for each in (2**20, 2**22))
+    return [functools.partial(csv.read_csv, path, each, None, types) for each in options]
 
 
 WRITERS = {
@@ -78,7 +76,7 @@ def table(kind, models, rows, *, command=False):
         )
         if command:
             line = [sys.executable, "-m", "rsquared", "score", path, "--target", "y", "-f", "json"]
-            imports = [sys.executable, "-c", "import numba, polars, pyarrow.parquet"]
+            imports = [sys.executable, "-c", "import numba, pyarrow.parquet"]
             return Trial(
                 lambda: subprocess.check_output(line),
                 floors={"its imports": lambda: [lambda: subprocess.check_output(imports)]},
@@ -88,7 +86,7 @@ def table(kind, models, rows, *, command=False):
                 close=folder.cleanup,
             )
         return Trial(
-            lambda: rs.score_files(path, "y"),
+            lambda: rs.score_files(path, "y", metrics="r2"),
             peers={
                 "Polars": lambda: polars_query(lambda: scan(path)),
                 "DuckDB": lambda: duckdb_query(path),
@@ -142,10 +140,17 @@ def on_dask(models, rows, chunks, *, processes):
 
 JOBS = [
     *(
-        Job(f"{kind}, 200 × 500,000", table(kind, 200, 500_000), {"decode": 1.25}, {"Polars": 1.5})
+        Job(f"{kind}, 200 × 500,000", table(kind, 200, 500_000), {"decode": 1.15}, {"Polars": 1})
         for kind in ("Parquet from Polars", "Parquet from PyArrow")
     ),
-    Job("CSV, 200 × 100,000", table("CSV", 200, 100_000), {"decode": 1.25}),
+    *(
+        Job(f"Parquet, 20 × {rows:,}", table("Parquet from PyArrow", 20, rows), over={"Polars": 1})
+        for rows in (1000, 100_000)
+    ),
+    *(
+        Job(f"CSV, {models} × {rows:,}", table("CSV", models, rows), {"decode": 1.15})
+        for models, rows in ((200, 100_000), (20, 10_000))
+    ),
     Job(
         "the command, Parquet, 200 × 500,000",
         table("Parquet from PyArrow", 200, 500_000, command=True),

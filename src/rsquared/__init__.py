@@ -14,6 +14,7 @@ from ._linear.fit import LinearFit
 from ._linear.subsets import SubsetScores
 from ._results.metrics import UndefinedMetricWarning
 from ._results.scores import FTest, Scores
+from ._tables.functions import accumulate_table, compare_table, score_table
 from ._windows.rolling import rolling_r2
 
 if TYPE_CHECKING:
@@ -32,14 +33,17 @@ __all__ = [
     "SubsetScores",
     "UndefinedMetricWarning",
     "accumulate_files",
+    "accumulate_table",
     "adjusted_r2_score",
     "compare",
     "compare_files",
+    "compare_table",
     "get_num_threads",
     "r2_score",
     "rolling_r2",
     "score",
     "score_files",
+    "score_table",
     "set_num_threads",
 ]
 

@@ -244,7 +244,9 @@ def test_files_and_the_command(client, data, tmp_path, capsys):
         frame[start : start + 20].to_parquet(tmp_path / f"{start}.parquet")
     expected = rs.compare(true, pred, model_axis=0)
     with distributed.get_task_stream(client) as stream:
-        np.testing.assert_allclose(rs.compare_files(tmp_path, "y", client=client).low, expected.low)
+        found = rs.compare_files(tmp_path, "y", client=client)
+    np.testing.assert_allclose(found.r2, expected.r2)
+    np.testing.assert_allclose(found.low, rs.compare_files(tmp_path, "y").low)
     assert len(stream.data) >= 40
 
     line = [

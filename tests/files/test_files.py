@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rsquared as rs
-from rsquared._files import columnar, header, npy, readers, slabs
+from rsquared._files import columnar, npy, readers, slabs, text
 
 from ..helpers import assert_same
 from ..oracle import assert_close
@@ -29,11 +29,12 @@ def frame(rng):
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(columnar, "_SLAB_BYTES", 4000)
-    monkeypatch.setattr(columnar, "_PIECE_ROWS", 150)
+    monkeypatch.setattr(columnar, "_BATCH_ROWS", 150)
+    monkeypatch.setattr(columnar, "_SHARED_FROM_BYTES", 4000)
     monkeypatch.setattr(readers, "_STREAMED_VALUES", 900)
     monkeypatch.setattr(readers, "_LONGEST_LOADED", 200)
-    monkeypatch.setattr(header, "_BLOCK_BYTES", 1)
-    monkeypatch.setattr(header, "_FEWEST_BLOCK_ROWS", 64)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(text, "_FEWEST_BLOCK_ROWS", 64)
     monkeypatch.setattr(npy, "_PIECE_ROWS", 170)
     monkeypatch.setattr(slabs, "_MAPPED_BYTES", 4000)
 
@@ -142,7 +143,7 @@ def test_shards_are_matched_by_name(frame, tmp_path):
     assert rs.score_files(f"{tmp_path}/p*/*.parquet", "y", group_by="part").groups == ["0", "2"]
 
     written(frame.rename(columns={"m8": "other"}), tmp_path / "part=3", "indexed.csv")
-    with pytest.raises(ValueError, match=r"part=3.indexed.csv: .* 'other' is new"):
+    with pytest.raises(ValueError, match=r"part=3.indexed.csv: .* differ .* 'm8', 'other'"):
         rs.score_files(tmp_path, "y")
 
 
@@ -185,7 +186,7 @@ def test_text_as_people_save_it(tmp_path, content):
             "decimal=','",
             {"decimal": ","},
         ),
-        ("y;a\n1;1,0\n2;2.000\n3;3\n4;5", "not a number with a decimal comma", None),
+        ("y;a\n1;1,0\n2;2.5\n3;3\n4;5", "not a number with a decimal comma", None),
         (CLEAN.replace("3.0", "3 kg"), "'3 kg' at row 3", None),
         (CLEAN + "NA,NA,NA\n", "column 'y' is missing", {"nan_policy": "omit"}),
         (CLEAN + "w,,\n", "column 'y' is missing", {"nan_policy": "omit"}),
@@ -242,7 +243,7 @@ def test_a_model_that_begins_with_nan_and_shards_in_another_case(tmp_path):
     scores = rs.score_files(tmp_path, "y", nan_policy="omit")
     assert (scores.models, scores.r2[0]) == (["a"], 0.8)
     (tmp_path / "3.csv.bz2").touch()
-    with pytest.raises(ValueError, match="bz2: has no known ending"):
+    with pytest.raises(ValueError, match="bz2: the file is empty"):
         rs.score_files(tmp_path, "y")
 
 
@@ -318,7 +319,7 @@ def test_paths_that_lead_nowhere(tmp_path):
         with pytest.raises(FileNotFoundError, match=cause):
             rs.score_files(tmp_path / path, "y")
     (tmp_path / "a.xlsx").touch()
-    with pytest.raises(ValueError, match=r"a\.xlsx: has no known ending"):
+    with pytest.raises(ValueError, match=r"a\.xlsx: the file is empty"):
         rs.score_files(tmp_path / "a.xlsx", "y")
 
 

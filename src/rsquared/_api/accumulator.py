@@ -9,6 +9,7 @@ from .._core.table import checked_metrics
 from .._engine.plans import dispatch
 from .._engine.tally import Tally, collapsed, stacked
 from .._inputs.faults import SPOILING, NanPolicy, checked_nan_policy, resolve_non_finite
+from .._inputs.grid import checked_over
 from .._inputs.job import Layout, checked_integer
 from .._results import storage
 from .._results.scores import Scores
@@ -31,6 +32,7 @@ class Accumulator(Mergeable):
         model_axis: The axis of each `y_pred` that runs over models.
         nan_policy: What a missing value does, as in `score`.
         metrics: The names of those to compute, as in `score`.
+        axis, dim: The axes to reduce, as in `score`. Batches may differ along those alone.
     """
 
     def __init__(
@@ -38,11 +40,15 @@ class Accumulator(Mergeable):
         model_axis: int | None = None,
         nan_policy: NanPolicy = "raise",
         metrics: str | Iterable[str] | None = None,
+        *,
+        axis: int | Iterable[int] | None = None,
+        dim: Any = None,
     ) -> None:
         super().__init__()
         self._model_axis = checked_integer(model_axis, "model_axis")
         self._nan_policy = checked_nan_policy(nan_policy)
         self._request = request_for(checked_metrics(metrics), nan_policy, is_stream=True)
+        self._over = checked_over(axis, dim)
         self._tallies: tuple[Tally, ...] = ()
 
     @property
@@ -55,13 +61,15 @@ class Accumulator(Mergeable):
         """Add a batch of rows, which may be empty. The arguments are those of `score`."""
         request, axis = self._request, self._model_axis
         # Adding straight to the states spares a merge. One NaN among many would cost a second pass.
-        if groups is None and (axis is None or self._nan_policy not in SPOILING):
+        if groups is self._over is None and (axis is None or self._nan_policy not in SPOILING):
             with self._lock:
                 held = self._tallies and self._tallies[0]
                 if held and (found := dispatch(request, y_true, y_pred, sample_weight, axis, held)):
                     self._tallies = (_new_tally(Tally, found),)
                     return
-        self._absorb(Tally(*tally(request, y_true, y_pred, sample_weight, axis, groups)))
+        self._absorb(
+            Tally(*tally(request, y_true, y_pred, sample_weight, axis, groups, None, self._over))
+        )
 
     def merge(self, other: Self) -> Self:
         """Add the rows of `other`, which is left as it is, and return this accumulator."""
@@ -71,6 +79,10 @@ class Accumulator(Mergeable):
             raise ValueError(
                 f"cannot merge an accumulator with metrics={list(theirs.names)} into one with "
                 f"metrics={list(ours.names)}, because they hold different sums"
+            )
+        if (self._over is None) != (other._over is None):
+            raise ValueError(
+                "cannot merge an accumulator that has axis= or dim= with one that has not"
             )
         self._absorb(new and Tally(new.states, new.layout._replace(metrics=ours)))
         return self
@@ -112,7 +124,7 @@ class Accumulator(Mergeable):
 
     def _contents(self) -> storage.Contents:
         return storage.Contents(
-            self._model_axis, self._nan_policy, self._tally, None, self._request.metrics
+            self._model_axis, self._nan_policy, self._tally, None, self._request.metrics, self._over
         )
 
     @classmethod
@@ -122,6 +134,7 @@ class Accumulator(Mergeable):
         accumulator = cls(
             contents.model_axis, cast(NanPolicy, contents.nan_policy), contents.metrics.names
         )
+        accumulator._over = contents.over
         accumulator._tallies = () if contents.tally is None else (contents.tally,)
         return accumulator
 

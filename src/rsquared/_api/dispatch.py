@@ -12,8 +12,10 @@ from .._engine.gaps import on_common_rows
 from .._engine.plans import dispatch
 from .._engine.state_plans import StatesRequest
 from .._engine.tally import Tally, pooled, side_by_side
+from .._grids.driver import tally_over
 from .._groups.driver import tally_by_group
 from .._inputs.faults import checked_nan_policy
+from .._inputs.grid import Over
 from .._inputs.job import Arguments, Job, Layout, prepare
 
 Result = TypeVar("Result")
@@ -37,15 +39,19 @@ def tally(
     model_axis: int | None,
     groups: Any = None,
     check: Callable[[tuple[int, ...], Layout], object] | None = None,
+    over: Over | None = None,
 ) -> tuple[Any, Layout]:
     """States, which may be `SplitStates` unless they are a stream's, and their layout.
 
     `check` is shown the numbers of models and outputs, and the layout, before any long pass.
     """
-    if groups is None and (found := dispatch(request, true, pred, weight, model_axis)):
+    if groups is over is None and (found := dispatch(request, true, pred, weight, model_axis)):
         return found  # type: ignore[no-any-return]
     policy = request.nan_policy
-    batches = batches_of(Arguments(true, pred, weight, groups, model_axis, policy, request.metrics))
+    arguments = Arguments(true, pred, weight, groups, model_axis, policy, request.metrics)
+    if over:
+        return tally_over(arguments, over, tally_of)
+    batches = batches_of(arguments)
     if check:
         check(batches.outline.shape[:ROW], batches.outline.layout)
     states, layout = batches.reduce(

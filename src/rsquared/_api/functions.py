@@ -17,6 +17,7 @@ from .._engine.plans import dispatch
 from .._engine.state_plans import StatesRequest
 from .._inputs.blocks import Array
 from .._inputs.faults import NAN_POLICIES, NanPolicy
+from .._inputs.grid import Over, checked_over
 from .._inputs.job import Arguments, Layout
 from .._results.metrics import Metrics, present
 from .._results.options import checked_features, checked_flag, checked_method, checked_multioutput
@@ -27,6 +28,8 @@ from .dispatch import request_for, tally
 _DEFAULT = {each: request_for(DEFAULT_METRICS, each) for each in NAN_POLICIES}
 _ONE_STATE = {each: StatesRequest(R2_METRIC, each, most_cells=1) for each in NAN_POLICIES}
 _R2_ALONE = {each: StatesRequest(R2_METRIC, each, r2_alone=True) for each in NAN_POLICIES}
+Axes = int | Iterable[int] | None
+
 _UNIFORM = "uniform_average"
 _COUNT, _SSE, _SST = WORD["count"], WORD["squared_error"], WORD["true_squares"]
 
@@ -40,6 +43,8 @@ def score(
     nan_policy: NanPolicy = "raise",
     groups: Any = None,
     metrics: str | Iterable[str] | None = None,
+    axis: Axes = None,
+    dim: Any = None,
 ) -> Scores:
     """The metrics of `Scores`, from one pass over the data.
 
@@ -55,9 +60,11 @@ def score(
             another. "common" drops a row for all models if any lacks it. "omit" drops the pair
             and "propagate" gives NaN, for that model and output alone.
         groups: A label for each row: integers, text, dates or categories, in any order. Each
-            group is scored apart, along a new first axis.
+            group is scored apart, along a new first axis. A data frame gives several keys.
         metrics: The names of those to compute. Fewer take less time. By default, all but
             "max_error", "mape", "smape", "wape" and "rmsle".
+        axis, dim: The axes of a `y_true` of any shape to reduce, by position or by xarray's
+            names. The others are kept in each result.
 
     Raises:
         ValueError: A shape, a value or a weight is wrong.
@@ -67,7 +74,8 @@ def score(
     request = (
         _DEFAULT[nan_policy] if is_usual else request_for(checked_metrics(metrics), nan_policy)
     )
-    return Scores(*tally(request, y_true, y_pred, sample_weight, model_axis, groups))
+    over = None if axis is dim is None else checked_over(axis, dim)
+    return Scores(*tally(request, y_true, y_pred, sample_weight, model_axis, groups, None, over))
 
 
 _Raw = Literal["raw_values"]
@@ -111,6 +119,16 @@ def r2_score(
 def r2_score(
     y_true: Any, y_pred: Any, *, model_axis: None = ..., **rest: Unpack[_Plain]
 ) -> float: ...
+@overload
+def r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    model_axis: int | None = ...,
+    axis: Axes = ...,
+    dim: Any = ...,
+    **rest: Unpack[_Plain],
+) -> Result: ...
 def r2_score(
     y_true: Any,
     y_pred: Any,
@@ -120,6 +138,8 @@ def r2_score(
     force_finite: bool = True,
     nan_policy: NanPolicy = "raise",
     model_axis: int | None = None,
+    axis: Axes = None,
+    dim: Any = None,
 ) -> Result:
     """R², the coefficient of determination. It replaces `sklearn.metrics.r2_score`.
 
@@ -132,9 +152,10 @@ def r2_score(
             of NaN and -inf.
 
     Returns:
-        A float, or an array if there are many models or `multioutput` is "raw_values".
+        A float, or an array for many models, kept axes or "raw_values".
     """
-    if multioutput is _UNIFORM and type(force_finite) is bool and nan_policy in NAN_POLICIES:
+    is_usual = multioutput is _UNIFORM and axis is dim is None
+    if is_usual and type(force_finite) is bool and nan_policy in NAN_POLICIES:
         # A kernel can give R² itself, forced to be finite, where there is nothing to complain of.
         found = dispatch(_R2_ALONE[nan_policy], y_true, y_pred, sample_weight, model_axis)
         if found and (force_finite or not ((found[0] == 0) | (found[0] == 1)).any()):
@@ -151,6 +172,7 @@ def r2_score(
         Arguments(y_true, y_pred, sample_weight, None, model_axis, nan_policy),
         multioutput,
         force_finite,
+        checked_over(axis, dim),
     )
 
 
@@ -179,6 +201,16 @@ def adjusted_r2_score(
 def adjusted_r2_score(
     y_true: Any, y_pred: Any, *, model_axis: None = ..., **rest: Unpack[_Adjusted]
 ) -> float: ...
+@overload
+def adjusted_r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    model_axis: int | None = ...,
+    axis: Axes = ...,
+    dim: Any = ...,
+    **rest: Unpack[_Adjusted],
+) -> Result: ...
 def adjusted_r2_score(
     y_true: Any,
     y_pred: Any,
@@ -191,6 +223,8 @@ def adjusted_r2_score(
     force_finite: bool = True,
     nan_policy: NanPolicy = "raise",
     model_axis: int | None = None,
+    axis: Axes = None,
+    dim: Any = None,
 ) -> Result:
     """Adjusted R²: 1 - (1 - R²)(n - 1)/(n - k - 1), or NaN with a warning if n ≤ k + 1.
 
@@ -203,7 +237,12 @@ def adjusted_r2_score(
         method: "olkin-pratt" gives the unbiased estimate of the population's R², for normal data.
     """
     is_usual = multioutput is _UNIFORM and method == "ezekiel" and intercept is force_finite is True
-    if is_usual and type(n_features) is int and model_axis is None and nan_policy in NAN_POLICIES:
+    if (
+        is_usual
+        and type(n_features) is int
+        and model_axis is axis is dim is None
+        and nan_policy in NAN_POLICIES
+    ):
         # Python's own floats are read ten times as fast, where they leave nothing to complain of.
         found = dispatch(_ONE_STATE[nan_policy], y_true, y_pred, sample_weight, None)
         if found:
@@ -213,13 +252,14 @@ def adjusted_r2_score(
     intercept = checked_flag(intercept, "intercept")
     arguments = Arguments(y_true, y_pred, sample_weight, None, model_axis, nan_policy)
     fit = n_features, intercept, checked_method(method, intercept)
-    return _averaged(arguments, multioutput, force_finite, fit)
+    return _averaged(arguments, multioutput, force_finite, checked_over(axis, dim), fit)
 
 
 def _averaged(
     arguments: Arguments,
     multioutput: Any,
     force_finite: Any,
+    over: Over | None,
     fit: tuple[Any, bool, str] | None = None,
 ) -> Result:
     """Read R², adjusted if there is a fit, and combine its outputs as scikit-learn does."""
@@ -228,9 +268,11 @@ def _averaged(
         features = fit and checked_features(fit[0], shape[-2], layout)
         return features, checked_multioutput(multioutput, shape[-1], layout)
 
+    if over and not (isinstance(multioutput, str) and multioutput in (_UNIFORM, "raw_values")):
+        raise ValueError("nothing is averaged under axis= or dim=, so leave multioutput= out")
     force_finite = checked_flag(force_finite, "force_finite")
     request = request_for(R2_METRIC, arguments.nan_policy)
-    states, layout = tally(request, *arguments[:3], arguments.model_axis, None, checked)
+    states, layout = tally(request, *arguments[:3], arguments.model_axis, None, checked, over)
     (features, how), outputs = checked(states.shape, layout), states.shape[2]
     with Metrics(states) as metrics:
         values = (
@@ -239,6 +281,8 @@ def _averaged(
             else metrics.r2(force_finite=force_finite)
         )
         values = np.reshape(values, states.shape[1:])
+        if over:
+            return present(values, layout)
         if isinstance(how, np.ndarray):
             values = _weighted_mean(values, how)
         elif how == "raw_values":

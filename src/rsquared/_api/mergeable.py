@@ -86,15 +86,18 @@ class Mergeable(abc.ABC):
         contents, names = self._contents(), None
         if (tally := contents.tally) is not None:
             # Beside the stored form, because pickle can carry names that it cannot, such as dates.
-            layout, groups = tally.layout, tally.layout.groups
+            layout, groups, grid = tally.layout, tally.layout.groups, tally.layout.grid
             names = (
                 layout.model_names,
                 layout.output_names,
-                *([] if groups is None else [groups.labels]),
+                None if groups is None else groups.labels,
+                () if groups is None else (groups.levels, groups.names),
+                grid and grid.coords,
             )
             if groups is not None:
                 groups = Groups(np.arange(len(groups.labels)), groups.has_missing)
-            layout = layout._replace(model_names=None, output_names=None, groups=groups)
+            grid = grid and grid._replace(coords=(None,) * len(grid.shape))
+            layout = layout._replace(model_names=None, output_names=None, groups=groups, grid=grid)
             contents = contents._replace(tally=Tally(tally.states, layout))
         return type(self).from_bytes, (storage.encode(contents),), names
 
@@ -105,7 +108,10 @@ class Mergeable(abc.ABC):
                 model_names=one_nan(names[0]), output_names=one_nan(names[1])
             )
             if layout.groups is not None:
-                layout = layout._replace(groups=Groups(names[2], layout.groups.has_missing))
+                keys = names[3] if len(names) > 3 else ()  # Version 2 had one key.
+                layout = layout._replace(groups=Groups(names[2], layout.groups.has_missing, *keys))
+            if layout.grid is not None:
+                layout = layout._replace(grid=layout.grid._replace(coords=names[4]))
             named = self._from_contents(contents._replace(tally=Tally(tally.states, layout)))
             vars(self).update(vars(named))
 

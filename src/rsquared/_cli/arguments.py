@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Callable
+from typing import Any
 
 from .. import __version__
 from .._core.table import METRICS
@@ -18,8 +19,20 @@ _EXAMPLES = """examples:
 The exit code is 0 on success, 1 if the input is refused, and 2 if the options are wrong."""
 
 _KEYWORD = re.compile(
-    r"\b(nan_policy|model_axis|predictions|separator|decimal|skip_rows|encoding|missing|metrics)=(\S?)"
+    r"\b(nan_policy|model_axis|predictions|separator|decimal|skip_rows|encoding|missing|metrics"
+    r"|model_column|truth|on)=(\S?)"
 )
+_PHRASES = {
+    "header=False": "--no-header",
+    "model_per_file=True": "--model-per-file",
+    "shards=True": "--shards",
+    "the accumulator has": "the earlier states have",
+    "but the new data has": "but this one has",
+    "in every batch": "in every state",
+    "an accumulator with": "a state with",
+    "rsquared accumulator": "rsquared state",
+    "stored accumulator": "state",
+}
 
 
 def as_options(message: str) -> str:
@@ -29,7 +42,19 @@ def as_options(message: str) -> str:
         space = " " if found[2].isalnum() or found[2] == "'" else ""
         return f"--{found[1].replace('_', '-')}{space}{found[2]}"
 
+    for phrase, own in _PHRASES.items():
+        message = message.replace(phrase, own)
     return _KEYWORD.sub(option, message)
+
+
+class _Once(argparse.Action):
+    """argparse would keep the last value of an option that is given twice."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: str | None = None) -> None:
+        if self.dest in (given := vars(namespace).setdefault("given", set())):
+            parser.error(f"{option} is given twice, but takes one value")
+        given.add(self.dest)
+        setattr(namespace, self.dest, values)
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -60,10 +85,12 @@ def parser() -> argparse.ArgumentParser:
     )
     main.add_argument("--version", action="version", version=f"rsquared {__version__}")
     commands = main.add_subparsers(dest="command", required=True)
-    about = "score the models in Parquet, Arrow, CSV, TSV or NPY files"
+    about = "score the models in Parquet, Arrow, text or NumPy files"
     score = commands.add_parser("score", help=about, description=f"{about[0].upper()}{about[1:]}.")
     about = "give the leaderboard of states saved by --save-state"
     merge = commands.add_parser("merge", help=about, description=f"{about[0].upper()}{about[1:]}.")
+    for each in (score, merge):
+        each.register("action", None, _Once)
     _add_input(score)
     merge.add_argument("paths", nargs="+", metavar="STATE", help="files or quoted glob patterns")
     for each in (score, merge):
@@ -73,7 +100,7 @@ def parser() -> argparse.ArgumentParser:
 
 def _add_input(score: argparse.ArgumentParser) -> None:
     score.add_argument(
-        "paths", nargs="+", metavar="PATH", help="files, folders or quoted glob patterns"
+        "paths", nargs="+", metavar="PATH", help="files, folders, quoted glob patterns, or -"
     )
     add = score.add_argument_group(
         "columns", "For NPY, give a file in place of a column."
@@ -88,7 +115,32 @@ def _add_input(score: argparse.ArgumentParser) -> None:
         help="names or quoted patterns of the models (default: all other columns of numbers)",
     )
     add("-w", "--weight", metavar="COLUMN", help="the weight of each row")
-    add("-g", "--group-by", metavar="COLUMN", help="score each group of rows apart")
+    add(
+        "-g",
+        "--group-by",
+        action="append",
+        metavar="COLUMN",
+        help="score each group apart; repeat it for several keys",
+    )
+    add("--model-column", metavar="COLUMN", help="for long form, the name of each row's model")
+    add(
+        "--truth",
+        action="append",
+        metavar="PATH",
+        help="the table that holds the target, weights and groups",
+    )
+    add(
+        "--on",
+        action="append",
+        metavar="COLUMN",
+        help="a key that pairs rows with the truth's or another model's",
+    )
+    add("--model-per-file", action="store_true", help="each file is a model, and names it")
+    add(
+        "--shards",
+        action="store_true",
+        help="the files are different rows, even with the same targets",
+    )
     add("--model-axis", type=int, metavar="N", help="the axis of an NPY file that runs over models")
     add(
         "--nan-policy",
@@ -108,6 +160,7 @@ def _add_input(score: argparse.ArgumentParser) -> None:
     )
 
     add = score.add_argument_group("text files").add_argument
+    add("--no-header", dest="header", action="store_false", help="number the columns from 1")
     add("--separator", type=_character, metavar="CHAR", help="such as ';' or tab (default: found)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',' (default: found)")
     add(

@@ -3,10 +3,11 @@
 import argparse
 import contextlib
 import io
+import logging.handlers
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,10 @@ from .._api.accumulator import Accumulator
 from .._compare.comparison import Comparison
 from .._engine.limits import set_num_threads
 from .._extras import require
-from .._files.functions import FileOptions, opened
-from .._files.request import find_files, naming
+from .._files.errors import naming
+from .._files.functions import FileOptions, outcome_of_files, refuse_two_spellings
+from .._files.paths import find_files
+from .._files.request import notes
 from .._results import display
 from .._results.storage import MAGIC
 from .._tables.partials import Goal, Outcome
@@ -32,9 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     arguments = parser().parse_args(argv)
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True) as caught, _collected_notes() as noted:
             warnings.simplefilter("always", UserWarning)
             text = _run(arguments)
+        for message in dict.fromkeys(each.getMessage() for each in noted):
+            _say("note", message)
         for message in dict.fromkeys(str(each.message) for each in caught):
             _say("warning", as_options(message))
         sys.stdout.write(text)
@@ -49,6 +54,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     return 0
+
+
+@contextlib.contextmanager
+def _collected_notes() -> Iterator[list[logging.LogRecord]]:
+    handler, level = logging.handlers.BufferingHandler(sys.maxsize), notes.level
+    notes.addHandler(handler)
+    notes.setLevel(logging.INFO)
+    try:
+        yield handler.buffer
+    finally:
+        notes.removeHandler(handler)
+        notes.setLevel(level)
 
 
 def _say(kind: str, message: str) -> None:
@@ -101,10 +118,7 @@ def _score(
 ) -> tuple[Accumulator, Comparison | None]:
     if arguments.threads:
         set_num_threads(arguments.threads)
-        # The readers take these when they are first imported.
-        os.environ.update(
-            dict.fromkeys(["POLARS_MAX_THREADS", "OMP_NUM_THREADS"], str(arguments.threads))
-        )
+        os.environ["OMP_NUM_THREADS"] = str(arguments.threads)  # PyArrow reads it when imported.
     with contextlib.ExitStack() as stack:
         options: Any = {
             x: y for x, y in vars(arguments).items() if x in FileOptions.__annotations__
@@ -114,33 +128,40 @@ def _score(
                 arguments.scheduler, set_as_default=False
             )
             options["client"] = stack.enter_context(client)
-        files = opened(arguments.paths, arguments.target, progress=not arguments.quiet, **options)
-        outcome = files.outcome(files.goal._replace(is_comparison=confidence is not None))
-    comparison = None if confidence is None else outcome.comparison(confidence, arguments.against)
-    if files.left_out:
-        _say("note", f"columns of text are not models: {display.listed(list(files.left_out))}")
-    return outcome.accumulator(), comparison
+        is_comparison, options["progress"] = confidence is not None, not arguments.quiet
+        outcome = outcome_of_files(arguments.paths, arguments.target, is_comparison, **options)
+    return outcome.accumulator(), _compared(outcome, confidence, arguments.against)
+
+
+def _compared(outcome: Outcome, confidence: float | None, against: str | None) -> Comparison | None:
+    if confidence is None:
+        return None
+    names = outcome.accumulator().result().models or []
+    return outcome.comparison(confidence, next((x for x in names if str(x) == against), against))
 
 
 def _merge(
     arguments: argparse.Namespace, confidence: float | None
 ) -> tuple[Accumulator, Comparison | None]:
     total = None
-    for path in find_files(arguments.paths, tables=False):
+    paths = find_files(arguments.paths, tables=False)
+    if arguments.save_state and Path(arguments.save_state).resolve() in map(Path.resolve, paths):
+        raise ValueError(
+            f"{arguments.save_state}: is also merged, so its rows might count twice. Save the "
+            "result under a name that is not among the states"
+        )
+    for path in paths:
         with naming(path):
             state = Accumulator.from_bytes(_stored(path))
             if total is not None:
                 _check_names(total, state)
             total = state if total is None else total.merge(state)
     assert total is not None
-    if confidence is None:
-        return total, None
-    tally = total._tally
-    if tally is None or tally.layout.groups is None:
+    refuse_two_spellings(tally := total._tally)
+    if confidence is not None and (tally is None or tally.layout.groups is None):
         raise ValueError("intervals need the rows, or else states that were saved with --group-by")
-    return total, Outcome(Goal(total._nan_policy, None), tally, None).comparison(
-        confidence, arguments.against
-    )
+    outcome = Outcome(Goal(total._nan_policy, total._request.metrics), tally, None)
+    return total, _compared(outcome, confidence, arguments.against)
 
 
 def _stored(path: Path) -> bytes:

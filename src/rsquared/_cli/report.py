@@ -15,7 +15,6 @@ from .._results import display
 from .._results.ranking import UNRANKED, leaderboard
 from .._results.scores import Scores
 
-_LABELS = ("group", "output", "model")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 Columns = dict[str, Any]
@@ -45,10 +44,14 @@ def ranked(
         warnings.warn(UNRANKED, stacklevel=1)
     listed = [each or None for each in ranks[by_group, :, :top].ravel().tolist()]
     chosen = {
-        name: [values[row] for row in rows.flat] if name in _LABELS else values[rows.ravel()]
+        name: [values[row] for row in rows.flat]
+        if isinstance(values, list)
+        else values[rows.ravel()]
         for name, values in columns.items()
     }
-    keys = {name: chosen[name] for name in ("group", "output") if name in chosen}
+    keys = {
+        name: each for name, each in chosen.items() if isinstance(each, list) and name != "model"
+    }
     return keys | {"rank": listed} | chosen | {"n": np.asarray(chosen["n"], np.int64)}
 
 

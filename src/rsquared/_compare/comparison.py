@@ -7,12 +7,13 @@ import numpy as np
 
 from .._inputs.blocks import Array
 from .._results import display
+from .._results.frames import Framed
 
 INTERVALS = ("stderr", "low", "high", "gap", "gap_low", "gap_high", "pvalue")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Framed):
     """What `compare` found. Each array has one value for each of `models`, in their order.
 
     Attributes:

@@ -145,7 +145,7 @@ def _by_stretch(job: Job, fields: Fields, length: int, omit: Omit | None = None)
 def of_groups(job: Job) -> Stretches:
     """A few models at a time: with small groups, all would fill a matrix of residuals."""
     job = on_same_rows(job)
-    numbering, models = Numbering(job), job.shape[MODEL]
+    numbering, models = Numbering.of(job), job.shape[MODEL]
     step = max(4, _STATES_AT_ONCE // 4 // (len(numbering.groups) + 1) & -4)
     parts = (job.part(MODEL, slice(x, min(x + step, models))) for x in range(0, models, step))
     found = [_of_states(states_by_group(each, numbering), most_stretches(models)) for each in parts]

@@ -10,7 +10,8 @@ from .._core.state_arrays import merge_kernel
 from .._core.table import WORD, Fields
 from .._inputs.blocks import Array
 from .._inputs.faults import resolve_non_finite
-from .._inputs.group_labels import in_type_of, union
+from .._inputs.grid import check_same_grid
+from .._inputs.group_labels import places_among, union
 from .._inputs.job import Layout
 from .limits import physical_memory
 
@@ -93,9 +94,8 @@ def _can_wait(held: Tally, new: Tally) -> bool:
     if a is None or b is None or not 0 < 2 * len(b.labels) < len(a.labels):
         return False
     try:
-        if (labels := in_type_of(a.labels, b.labels)) is None:
+        if (found := places_among(a, b)) is None:
             return False
-        found = np.searchsorted(a.labels, labels)
     except (TypeError, ValueError):  # Pooling says why.
         return False
     met = held.states[:, np.minimum(found, len(a.labels) - 1)]
@@ -109,17 +109,25 @@ def collapsed(tallies: tuple[Tally, ...], nan_policy: str) -> Tally | None:
     return total
 
 
-def side_by_side(tallies: Sequence[Tally]) -> Tally:
-    """The tally of the models of all, which were given the same rows. It has the first's names."""
-    layout, parts = tallies[0].layout, [each.states for each in tallies]
+def on_same_groups(tallies: Sequence[Tally]) -> list[Tally]:
+    """Each with the groups of all, which are empty where it lacked them."""
     all_groups = [each.layout.groups for each in tallies if each.layout.groups is not None]
-    if len(all_groups) > 1:
-        groups = functools.reduce(lambda a, b: union(a, b)[0], all_groups)
-        layout = layout._replace(groups=groups)
-        for number, (own, states) in enumerate(zip(all_groups, parts, strict=True)):
-            parts[number] = np.zeros((len(states), len(groups), *states.shape[2:]))
-            parts[number][:, union(groups, own)[1][1]] = states
-    return Tally(np.concatenate(parts, axis=-2), layout)
+    if len(all_groups) < 2:
+        return list(tallies)
+    groups, widened = functools.reduce(lambda a, b: union(a, b)[0], all_groups), []
+    for own, (states, layout) in zip(all_groups, tallies, strict=True):
+        if len(own) < len(groups):
+            held, states = states, np.zeros((len(states), len(groups), *states.shape[2:]))
+            states[:, union(groups, own)[1][1]] = held
+        widened.append(Tally(states, layout._replace(groups=groups)))
+    return widened
+
+
+def side_by_side(tallies: Sequence[Tally]) -> Tally:
+    """The tally of the models of all, which were given the same rows."""
+    parts, layouts = zip(*on_same_groups(tallies), strict=True)
+    names = tuple(name for each in layouts for name in each.model_names or ())
+    return Tally(np.concatenate(parts, axis=-2), layouts[0]._replace(model_names=names or None))
 
 
 def without_groups(tally: Tally) -> Tally:
@@ -148,6 +156,7 @@ def aligned(held: Tally, new: Tally) -> Tally:
             f"the accumulator has {held.describe()}, but the new data has {new.describe()}"
             + _name_difference(a.model_names, b.model_names, a.noun)
         )
+    check_same_grid(a.grid, b.grid)
     states = new.states
     if a.model_names and b.model_names and a.model_names != b.model_names:
         states = states.take(model_order(a.model_names, b.model_names, a.noun), axis=-2)
@@ -160,7 +169,16 @@ def aligned(held: Tally, new: Tally) -> Tally:
     model_names = a.model_names or b.model_names
     return Tally(
         states,
-        Layout(a.has_models, has_outputs, model_names, output_names, b.groups, a.noun, a.metrics),
+        Layout(
+            a.has_models,
+            has_outputs,
+            model_names,
+            output_names,
+            b.groups,
+            a.noun,
+            a.metrics,
+            a.grid,
+        ),
     )
 
 

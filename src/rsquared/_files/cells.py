@@ -1,5 +1,6 @@
 """Turn columns of text into numbers or labels, and name any cell that is neither."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,120 +9,160 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .request import Request
+from .._tables.arrow_columns import decoded, is_text
+from .._tables.frames import is_arrow_number
+from .codes import are_codes, codes_in, is_number
+from .request import Reading
 
-_MISSING_NUMBERS = ("NA", "N/A", "#N/A", "<NA>", "NULL", "None")
+# The rows in which a column must show a number, to count as a model.
+SAMPLE_ROWS = 2000
+EMPTY = "nothing"
+
+MISSING_NUMBERS = ("NA", "N/A", "#N/A", "<NA>", "NULL", "None")
 _MISSING_LABELS = ("NA",)
-_NUMBER = r"(?i)^[+-]?((\d+{0}?\d*|{0}\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
-_PLAIN_NUMBER = re.compile(_NUMBER.format("[.]"), re.ASCII)
+_SPACES = r"' \x{a0}\x{202f}"
 _IN_ANY_STYLE = (
-    r"(?i)^[-+]?(nan|inf|infinity)$|^[-+(]?[\d.,' \x{a0}\x{202f}]*\d[.,]?(e[-+]?\d+)?[-)]?$"
+    r"(?i)^[-+]?(nan|inf|infinity)$"
+    rf"|^[-+(\p{{Sc}} ]*[\d.,{_SPACES}]*\d[.,]?(e[-+]?\d+)?[-)%\p{{Sc}} ]*$"
 )
-_MAY_BE_THOUSANDS = r"^\s*[+-]?[1-9]\d?\d?[,.]\d\d\d\s*$"
+_DATE = r"^\d\d?\.\d\d?\.(\d\d|\d{4})$|^\d{4}\.\d\d?\.\d\d?$"
+_FEWEST_NUMBERED = 3
+_MARKS = {",": "comma", ".": "point"}
 
 
-def is_number(text: str) -> bool:
-    """In the plainest style."""
-    return _PLAIN_NUMBER.match(text) is not None
+def _separators(mark: str) -> str:
+    """Of thousands, beside a decimal mark."""
+    return f"[{'.' if mark == ',' else ','}{_SPACES}]"
 
 
-def is_text(kind: Any) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def decoded(cells: Any) -> Any:
-    """A column without its dictionary, and with any text in PyArrow's plain type."""
-    if not pa.types.is_dictionary(cells.type):
-        return cells.cast(pa.string()) if is_text(cells.type) else cells
-    parts = [decoded(x.dictionary).take(x.indices) for x in getattr(cells, "chunks", [cells])]
-    return pa.chunked_array(parts, pa.string() if is_text(cells.type) else cells.type.value_type)
+def _are_numbers(cells: Any, mark: str) -> Any:
+    grouped = rf"[1-9]\d?\d?({_separators(mark)}\d\d\d)+([{mark}]\d*)?"
+    plain = rf"(\d+[{mark}]?\d*|[{mark}]\d+)(e[+-]?\d+)?"
+    return pc.match_substring_regex(cells, rf"(?i)^[+-]?({plain}|{grouped}|inf|infinity|nan)$")
 
 
 class Cells:
     """The cells of one file, which has one decimal mark."""
 
-    def __init__(self, request: Request, separator: str = "") -> None:
-        self._may_group_by_points = separator == ";"
-        # Such as -999, which may also be written -999.0 or be stored as a number.
-        self.codes = [float(x) for x in request.missing or () if is_number(x)]
-        self._decimal, self._missing = request.decimal, request.missing
+    def __init__(self, reading: Reading, separator: str = ",") -> None:
+        self._may_group_by_points = separator != ","
+        self.codes = codes_in(reading.missing)  # -999 may also be written -999.0.
+        self.mark, self._missing = reading.decimal, reading.missing
 
     def _trimmed(self, cells: Any, missing: Sequence[str], *, any_case: bool = False) -> Any:
         """The cells without spaces around them, and null if they are missing."""
         cells = pc.utf8_trim_whitespace(decoded(cells))
+        if pc.any(pc.starts_with(cells, '"')).as_py():  # A quote after a space is not read as one.
+            cells = pc.replace_substring_regex(cells, '^"(.*)"$', r"\1")
         words = pa.array(["", *(missing if self._missing is None else self._missing)])
         fold = pc.ascii_lower if any_case else lambda each: each
         return pc.if_else(pc.is_in(fold(cells), fold(words)), None, cells)
 
     def _plain(self, cells: Any) -> Any:
-        return pc.replace_substring(self._trimmed(cells, _MISSING_NUMBERS, any_case=True), "−", "-")
+        cells = pc.replace_substring(self._trimmed(cells, MISSING_NUMBERS, any_case=True), "−", "-")
+        return pc.replace_substring_regex(cells, r"^\((\d.*)\)$", r"-\1")  # as accountants write
 
     def labels(self, cells: Any) -> Any:
         return self._trimmed(cells, _MISSING_LABELS)
 
-    def prose_among(self, columns: Mapping[str, Any]) -> list[str]:
-        return [name for name, cells in columns.items() if self._is_prose(cells)]
+    def without_missing(self, column: Any) -> Any:
+        """A typed column, with null for what the user listed as missing."""
+        if self._missing and is_text(column.type):
+            return pc.if_else(
+                pc.is_in(column := decoded(column), pa.array(self._missing)), None, column
+            )
+        if self.codes and is_arrow_number(column.type):
+            return pc.if_else(are_codes(np.asarray(column), self.codes), None, column)
+        return column
 
-    def _is_prose(self, cells: Any) -> bool:
-        """Whether some cells hold text and none is a number in any country's style."""
-        if len(cells) and is_number(cells[0].as_py() or ""):
-            return False
+    def non_models(
+        self, sample: Mapping[str, Any], target: str | None, candidates: int
+    ) -> dict[str, str]:
+        """Those of some columns that are no models, and what they hold."""
+        found = {name: self.content(cells) for name, cells in sample.items() if name != target}
+        found = {name: content for name, content in found.items() if content}
+        numbered = [name for name, cells in sample.items() if _counts_rows(cells)]
+        # If the target counts too, or nothing else is left, such a column may be a model after all.
+        if target not in numbered and len(found) + len(numbered) < candidates:
+            found |= dict.fromkeys(numbered, "row numbers")
+        return found
+
+    def content(self, cells: Any) -> str:
+        """What they hold, or "" if any is a number in any country's style."""
+        if not len(cells) or is_number(cells[0].as_py() or ""):
+            return ""
         cells = self._plain(cells).drop_null()
-        is_date = pc.match_substring_regex(cells, r"^\d+\.\d+\.\d{4}$")
+        is_date = pc.match_substring_regex(cells, _DATE)
         are_numbers = pc.and_not(pc.match_substring_regex(cells, _IN_ANY_STYLE), is_date)
-        return len(cells) > 0 and not pc.any(are_numbers).as_py()
+        return "" if pc.any(are_numbers).as_py() else "text" if len(cells) else EMPTY
 
-    def numbers(self, cells: Any, names: Sequence[str], rows: Sequence[int]) -> Any:
+    def numbers(self, cells: Any, names: Sequence[str], rows: Sequence[int]) -> list[Any]:
         """An array for each of some columns that lie end to end, with NaN for the missing.
 
-        They are the rows of one matrix if they can be. `names` and `rows` place a cell in errors.
+        `names` and `rows` place a cell in errors.
         """
-        cells = decoded(cells).cast(pa.string())
-        values = None
-        if self._decimal != "," and self._missing is None:
-            values = _as_floats(cells)
+        cells, values = decoded(cells).cast(pa.string()), None
+        if self.mark == "." and self._missing is None:
+            with contextlib.suppress(pa.ArrowInvalid):
+                values = np.asarray(cells.cast(pa.float64()))
         if values is None:
             cells = self._with_points(self._plain(cells), names, rows)
             values = np.asarray(cells.cast(pa.float64()))
-        if self._decimal is None and (np.rint(values) != values)[values == values].any():
-            if self._may_group_by_points:
-                _refuse_thousands(cells, names, rows)
-            self._decimal = "."
         if self.codes:
-            values = np.where(self.are_codes(values), np.nan, values)
+            values = np.where(are_codes(values, self.codes), np.nan, values)
         matrix = values.reshape(len(names), len(rows))
-        if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) < 2**53:
-            return matrix
+        if not may_be_rounded(values):
+            return list(matrix)
         return [_exactly(cells.slice(at * len(rows), len(rows)), x) for at, x in enumerate(matrix)]
 
-    def are_codes(self, values: Any) -> Any:
-        return np.isin(values, self.codes)
+    def settle_mark(self, cells: Any) -> Any:
+        """By the first cell that is a number in one style alone. Returns which are in both."""
+        with_point, with_comma = (_are_numbers(cells, mark) for mark in ".,")
+        if (first := _first(pc.xor(with_point, with_comma))) >= 0:
+            self.mark = self.mark or ("." if with_point[first].as_py() else ",")
+        return pc.and_(with_point, with_comma)
 
     def _with_points(self, cells: Any, names: Sequence[str], rows: Sequence[int]) -> Any:
-        if self._decimal is None:
-            has_comma = pc.and_(pc.match_substring(cells, ","), _matches(cells, ","))
-            if _first(has_comma) >= 0:
+        if self.mark is None:
+            are_both = self.settle_mark(cells)
+            for mark in ",." if self.mark is None else ():
                 if (
-                    _first(
-                        pc.and_not(has_comma, pc.match_substring_regex(cells, _MAY_BE_THOUSANDS))
-                    )
-                    < 0
-                ):
-                    place = _place(cells, _first(has_comma), names, rows)
+                    at := _first(has_mark := pc.and_(are_both, pc.match_substring(cells, mark)))
+                ) < 0:
+                    continue
+                if mark == "," or (self._may_group_by_points and not pc.all(has_mark).as_py()):
                     raise ValueError(
-                        f"{place}, whose comma may mark decimals or thousands. "
-                        "Pass decimal=',' for decimals, or save it without thousands separators"
+                        f"{_place(cells, at, names, rows)}, whose {_MARKS[mark]} may mark "
+                        "decimals or thousands. Pass decimal=',' or decimal='.' "
+                        "to name the mark of decimals"
                     )
-                self._decimal = ","
-        if (bad := _first(pc.invert(_matches(cells, self._decimal or ".")))) >= 0:
-            place = _place(cells, bad, names, rows)
-            mark = " with a decimal comma" if self._decimal == "," else ""
+                self.mark = "."
+        mark = self.mark or "."
+        if (bad := _first(pc.invert(_are_numbers(cells, mark)))) >= 0:
+            style = " with a decimal comma" if mark == "," else ""
             raise ValueError(
-                f"{place}, which is not a number{mark}. Correct it, list it in missing=, or "
-                "name the models in predictions="
+                f"{_place(cells, bad, names, rows)}, which is not a number{style}. Correct it, "
+                "list it in missing=, or name the models in predictions="
             )
-        return pc.replace_substring(cells, ",", ".") if self._decimal == "," else cells
+        return pc.replace_substring(
+            pc.replace_substring_regex(cells, _separators(mark), ""), ",", "."
+        )
+
+
+def _counts_rows(cells: Any) -> bool:
+    start = (cells[0].as_py() or "").strip() if len(cells) >= _FEWEST_NUMBERED else ""
+    if not re.fullmatch(r"[0-9]{1,18}", start) or (cells[1].as_py() or "").strip() != str(
+        int(start) + 1
+    ):
+        return False
+    return all((x or "").strip() == str(y) for y, x in enumerate(cells.to_pylist(), int(start)))
+
+
+def may_be_rounded(values: Any) -> bool:
+    return bool(
+        max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0))
+        >= 2**53
+    )
 
 
 def _first(mask: Any) -> int:
@@ -133,32 +174,9 @@ def _place(cells: Any, position: int, names: Sequence[str], rows: Sequence[int])
     return f"column {names[column]!r} holds {cells[position].as_py()!r:.60} at row {rows[row]}"
 
 
-def _refuse_thousands(cells: Any, names: Sequence[str], rows: Sequence[int]) -> None:
-    """As in 950;1.200, from a country that puts semicolons between cells."""
-    has_point = pc.match_substring(cells, ".")
-    is_decimal = pc.and_not(has_point, pc.match_substring_regex(cells, _MAY_BE_THOUSANDS))
-    if _first(is_decimal) < 0 and not pc.all(has_point).as_py():
-        raise ValueError(
-            f"{_place(cells, _first(has_point), names, rows)}, whose point may mark decimals or "
-            "thousands. Pass decimal='.' for decimals, or save it without thousands separators"
-        )
-
-
-def _matches(cells: Any, mark: str) -> Any:
-    return pc.match_substring_regex(cells, _NUMBER.format(f"[{mark}]"))
-
-
-def _as_floats(cells: Any) -> Any:
-    try:
-        return np.asarray(cells.cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return None
-
-
 def _exactly(cells: Any, rounded: Any) -> Any:
     """A column of integers too long for float64, such as nanosecond times, as integers."""
-    try:
-        integers = cells.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return rounded
-    return np.ma.array(integers.fill_null(0).to_numpy(), mask=np.isnan(rounded))
+    for kind in (pa.int64(), pa.uint64()):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return np.ma.array(np.asarray(cells.cast(kind).fill_null(0)), mask=np.isnan(rounded))
+    return rounded

@@ -1,24 +1,32 @@
-"""Cut a Parquet or Arrow file into pieces, which are read a few columns at a time."""
+"""Cut a file of typed columns into batches, which are read a few columns at a time."""
 
+import functools
 import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._engine.limits import get_num_threads
 from .._inputs.adapters import as_source, stack
 from .._inputs.sources import Source
-from .cells import Cells, decoded, is_text
-from .columns import SAMPLE_ROWS, Roles, assign_roles, matching
-from .readers import TableFile, divided, reader_of
-from .request import Batch, Request
+from .._tables.arrow_columns import decoded, is_text
+from .._tables.batches import Batch
+from .._tables.columns import Columns, Roles, assign_roles, matching
+from .._tables.frames import is_arrow_number
+from .cells import EMPTY, SAMPLE_ROWS, Cells
+from .readers import TableFile, reader_of
+from .request import Reading
 from .slabs import Slabs
 
-_SLAB_BYTES = 2**27  # Decoded at once. Polars idles between queries, so smaller is slower.
+_SLAB_BYTES = 2**23  # Decoded at once by each thread.
 _TEXT_BYTES = 64  # for a cell, with its copies
-_PIECE_ROWS, _PIECE_VALUES = 2**21, 2**27  # Short stretches are joined up to these.
+_BATCH_ROWS = 2**17  # Short parts are joined up to this.
+_SHARED_FROM_BYTES = 2**19
+_PIECE_VALUES = 2**27  # for one task on a cluster
 
 
 def _is_plain(kind: Any) -> bool:
@@ -36,129 +44,149 @@ def _partitions(path: Path) -> dict[str, str | None]:
     }
 
 
-class Stretches(NamedTuple):
+class _Run(NamedTuple):
+    """Parts that are read together."""
+
+    parts: range
+    rows: int | None  # None for one that is streamed
+
+
+class ColumnarPiece(NamedTuple):
     path: Path
     size: float
-    request: Request
+    reading: Reading
     roles: Roles
-    stretches: range
-    rows: range
-    is_streamed: bool
+    runs: list[_Run]
+    first_row: int
+    reader: TableFile | None  # kept open if the piece is read at once, and here
 
-    def batches(self) -> Iterator[Batch]:
-        reader, cells, models = reader_of(self.path), Cells(self.request), list(self.roles.models)
-        has_group = self.roles.group in reader.schema.names
-        shared = list(dict.fromkeys([*self.roles.numeric, *[self.roles.group or ""] * has_group]))
+    def batches(self) -> Iterator[tuple[Batch, float]]:
+        reader, roles = self.reader or reader_of(self.path, self.reading), self.roles
+        cells, first, share = Cells(self.reading), self.first_row, self.size / len(self.runs)
+        own = [x for x in dict.fromkeys(roles.numeric + roles.labels) if x in reader.schema.names]
+        kinds = {reader.schema.field(name).type for name in roles.wide}
+        is_plain = all(map(_is_plain, kinds)) and not cells.codes
+        width = max((x.byte_width if _is_plain(x) else _TEXT_BYTES for x in kinds), default=0)
 
-        def as_models(table: Any, names: list[str], rows: range) -> Source:
-            if not cells.codes and all(_is_plain(reader.schema.field(name).type) for name in names):
-                return as_source(table, "the predictions")
-            return stack(_numbers(table, names, cells, rows), names, "the predictions", axis=1)
+        def as_models(table: Any, rows: range) -> Source | None:
+            if is_plain:
+                return as_source(table, "the predictions") if kinds else None
+            columns = [_numbers(table[x], x, cells, rows) for x in table.column_names]
+            return stack(columns, table.column_names, "the predictions", axis=1) if kinds else None
 
-        def batch(table: Any, pred: Source, rows: range, size: float) -> Batch:
-            if len(table) != len(rows):
-                raise EOFError(f"it gave {len(table):,} of {len(rows):,} rows")
-            job = self.roles.job(_numbers(table, self.roles.numeric, cells, rows), pred, rows)
-            if self.roles.group is None or has_group:
-                return Batch(job, pa.table(table)[self.roles.group] if has_group else None, size)
-            label = pa.array([_partitions(self.path)[self.roles.group]], pa.string())
-            return Batch(
-                job,
-                pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, "int8"), len(rows)), label),
-                size,
+        def slab(run: _Run, rows: range, span: slice) -> Any:
+            return as_models(reader.read(run.parts, roles.wide[span]), rows)
+
+        for run in self.runs:
+            size = (run.rows or 0) * width * len(roles.wide)
+            if run.rows and size > _SHARED_FROM_BYTES:
+                rows = range(first, first := first + run.rows)
+                slabs = max(-(-size // _SLAB_BYTES), 2 * get_num_threads())
+                shape, load = (run.rows, len(roles.wide)), functools.partial(slab, run, rows)
+                with Slabs(shape, max(1, shape[1] // slabs), load) as wide:
+                    yield self._batch(reader.read(run.parts, own), wide, rows, cells), share
+                continue
+            wanted = own + roles.wide
+            tables = (
+                [reader.read(run.parts, wanted)]
+                if run.rows
+                else reader.stream(run.parts[0], wanted)
             )
+            for number, table in enumerate(filter(len, tables)):
+                rows = range(first, first := first + (run.rows or len(table)))
+                models = as_models(table.select(roles.wide), rows)
+                yield self._batch(table, models, rows, cells), 0 if number else share
 
-        def all_at_once(table: Any, rows: range, size: float) -> Batch:
-            first, rest = divided(table, len(shared))
-            return batch(first, as_models(rest, models, rows), rows, size)
+    def _batch(self, table: Any, wide: Source | None, rows: range, cells: Cells) -> Batch:
+        if len(table) != len(rows):
+            raise EOFError(f"it gave {len(table):,} of {len(rows):,} rows")
 
-        rows = range(self.rows.start + 1, self.rows.stop + 1)
-        if self.is_streamed:
-            first, size = rows.start, self.size
-            for table in reader.stream(self.stretches.start, shared + models):
-                part = range(first, first := first + len(table))
-                share = min(size, self.size * len(part) / len(rows))
-                size -= share
-                yield all_at_once(table, part, share)
-            return
+        def labels(name: str) -> Any:
+            if name in table.column_names:
+                return cells.without_missing(table[name])
+            label = pa.array([_partitions(self.path)[name]], pa.string())
+            return pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int8), label)
 
-        def slab(span: slice) -> Source:
-            return as_models(
-                reader.read(self.stretches, self.rows, models[span]), models[span], rows
-            )
-
-        kinds = {reader.schema.field(name).type for name in models}
-        size = len(rows) * max(x.byte_width if _is_plain(x) else _TEXT_BYTES for x in kinds)
-        if size * len(models) <= _SLAB_BYTES:
-            yield all_at_once(
-                reader.read(self.stretches, self.rows, shared + models), rows, self.size
-            )
-            return
-        with Slabs((len(rows), len(models)), max(1, _SLAB_BYTES // size), slab) as pred:
-            yield batch(reader.read(self.stretches, self.rows, shared), pred, rows, self.size)
+        numbers = {x: _numbers(table[x], x, cells, rows) for x in self.roles.numeric}
+        return Batch(self.roles, numbers, {x: labels(x) for x in self.roles.labels}, wide, rows)
 
 
-def _numbers(table: Any, names: list[str], cells: Cells, rows: range) -> list[Any]:
-    def converted(name: str, column: Any) -> Any:
-        column = decoded(column)
-        if cells.codes and _is_plain(column.type):
-            column = pc.if_else(cells.are_codes(column.to_numpy()), None, column)
-        if is_text(column.type) or pa.types.is_decimal(column.type):
-            return cells.numbers(column, [name], rows)[0]
-        return as_source(column, f"column {name!r}")
-
-    table = pa.table(table)
-    return [converted(name, table[name]) for name in names]
+def _numbers(column: Any, name: str, cells: Cells, rows: range) -> Any:
+    column = decoded(column)
+    if is_text(column.type) or pa.types.is_decimal(column.type):
+        return cells.numbers(column, [name], rows)[0]
+    if pa.types.is_nested(column.type):
+        raise ValueError(
+            f"column {name!r} holds lists. Flatten it, or leave it out with predictions="
+        )
+    if not _is_plain(column.type):
+        as_source(column, f"column {name!r}")  # It refuses other types by name.
+    return cells.without_missing(column)
 
 
 def _non_models(
-    reader: TableFile, cells: Cells, names: list[str], first: int | None
-) -> dict[str, bool]:
-    kinds = {
-        field.name: field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-        for field in reader.schema
-    }
-    texts = [name for name in names if is_text(kinds[name])]
-    may_be_numbers = (_is_plain, is_text, pa.types.is_decimal, pa.types.is_null)
-    found = {x: False for x in names if not any(test(kinds[x]) for test in may_be_numbers)}
+    reader: TableFile, cells: Cells, first: int | None, names: list[str], roles: Roles
+) -> dict[str, str]:
+    found, sampled = {}, []
     indexes = (reader.schema.pandas_metadata or {}).get("index_columns", ())
-    found |= {name: False for name in names if name in indexes}
-    if texts and first is not None:
-        for sample in filter(len, reader.stream(first, texts, SAMPLE_ROWS)):
-            columns = dict(zip(texts, sample.slice(0, SAMPLE_ROWS).columns, strict=True))
-            return dict.fromkeys(cells.prose_among(columns), True) | found
-    return found
+    for name, kind in ((x, reader.schema.field(x).type) for x in names):
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        item = getattr(kind, "value_type", kind)
+        if name in indexes or not (is_arrow_number(item) or is_text(kind)):
+            found[name] = EMPTY if pa.types.is_null(kind) else ""
+        elif not (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
+            sampled.append(name)
+    if not sampled or first is None:
+        return found
+    sample = next(filter(len, reader.stream(first, [*sampled, *roles.numeric[:1]], SAMPLE_ROWS)))[
+        :SAMPLE_ROWS
+    ]
+    texts = {}
+    for name in sample.column_names:
+        if not pa.types.is_nested((column := sample[name]).type):
+            texts[name] = decoded(column).cast(pa.string())
+        elif pc.max(pc.list_value_length(column)).as_py() != 1:  # One number in each is a model.
+            found[name] = "lists"
+    reasons = cells.non_models(texts, roles.target, len(names) - len(found))
+    return found | {name: reason for name, reason in reasons.items() if reason != EMPTY}
 
 
-def plan(path: Path, request: Request) -> tuple[list[Stretches], tuple[str, ...]]:
-    path = path.absolute()
-    reader = reader_of(path)
-    stretches, names = reader.stretches(), reader.schema.names
-    folders = matching(request.group_by, list(_partitions(path))) if request.group_by else []
-    first = next((number for number, (rows, _) in enumerate(stretches) if rows), None)
+def plan(
+    path: Path, reading: Reading, columns: Columns, is_alone: bool, is_shared: bool
+) -> tuple[list[ColumnarPiece], Roles]:
+    """With `is_shared`, the file is cut into pieces for several workers."""
+    reader = reader_of(path := path.absolute(), reading)
+    parts, names = reader.parts(), reader.schema.names
+    keys = [
+        x
+        for x in (*columns.group_by, *columns.on, columns.model_column)
+        if x and not matching(x, names)
+    ]
+    folders = [name for each in keys for name in matching(each, list(_partitions(path)))]
+    first = next((number for number, rows in enumerate(parts) if rows != 0), None)
     roles = assign_roles(
-        request,
-        names if matching(request.group_by or "", names) else names + folders,
-        lambda others: _non_models(reader, Cells(request), others, first),
+        columns, names + folders, functools.partial(_non_models, reader, Cells(reading), first)
     )
 
-    most_rows = min(_PIECE_ROWS, _PIECE_VALUES // len(roles.models))
-    pieces: list[Stretches] = []
-    row = 0
-    for number, (rows, is_streamed) in enumerate(stretches):
-        piece = Stretches(
-            path, 0, request, roles, range(number, number + 1), range(row, row + rows), is_streamed
-        )
-        row += rows
-        if (
-            pieces
-            and not (is_streamed or pieces[-1].is_streamed)
-            and len(pieces[-1].rows) + rows <= most_rows
-        ):
-            last = pieces.pop()
-            piece = piece._replace(
-                stretches=range(last.stretches.start, number + 1), rows=range(last.rows.start, row)
-            )
-        pieces.append(piece)
-    size = path.stat().st_size
-    return [x._replace(size=size * len(x.rows) / row) for x in pieces if x.rows], roles.left_out
+    runs: list[_Run] = []
+    for number, rows in enumerate(parts):
+        start, held = (runs[-1].parts.start, runs[-1].rows) if runs else (0, None)
+        if rows is not None and held and held + rows <= _BATCH_ROWS:
+            runs[-1] = _Run(range(start, number + 1), held + rows)
+        elif rows != 0:
+            runs.append(_Run(range(number, number + 1), rows))
+
+    pieces: list[ColumnarPiece] = []
+    row, share, kept = (
+        1,
+        path.stat().st_size / max(1, len(runs)),
+        reader if is_alone and not is_shared else None,
+    )
+    for run in runs:
+        # The rows after a streamed part have no known numbers, so they stay in its piece.
+        is_full = pieces and (row - pieces[-1].first_row) * len(roles.models) >= _PIECE_VALUES
+        if not pieces or (is_shared and is_full and None not in parts):
+            pieces.append(ColumnarPiece(path, 0, reading, roles, [], row, kept))
+        pieces[-1].runs.append(run)
+        row += run.rows or 0
+    return [each._replace(size=share * len(each.runs)) for each in pieces], roles

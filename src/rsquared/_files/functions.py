@@ -1,31 +1,41 @@
 """The public functions on files."""
 
+import contextlib
 import os
+import re
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterable
-from typing import Any, TypeAlias, TypedDict, Unpack
+from pathlib import Path
+from typing import Any, TypeAlias, Unpack
 
 from .._api.accumulator import Accumulator
 from .._compare.comparison import Comparison
 from .._compare.functions import checked_confidence
-from .._core.table import checked_metrics
-from .._inputs.faults import NanPolicy, checked_nan_policy
+from .._engine.tally import Tally
 from .._inputs.job import checked_integer
 from .._results.scores import Scores
-from .._tables.partials import Goal
-from .leaderboard import Files
-from .request import Request
+from .._tables.columns import ROW_NUMBER
+from .._tables.engines import as_table
+from .._tables.functions import TableOptions, checked_options, texts
+from .._tables.partials import Outcome
+from .._tables.scoring import outcome_of
+from .errors import naming
+from .paths import find_files, format_of
+from .request import Reading
+from .table import Files
 
 Name: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = Name | Iterable[Name]
 
 
-class FileOptions(TypedDict, total=False):
+class FileOptions(TableOptions, total=False):
     predictions: str | Iterable[str] | None
-    weight: Name | None
-    group_by: Name | None
+    model_per_file: bool
+    shards: bool
     model_axis: int | None
-    nan_policy: NanPolicy
-    metrics: str | Iterable[str] | None
+    header: bool
     separator: str | None
     decimal: str | None
     skip_rows: int | None
@@ -36,17 +46,17 @@ class FileOptions(TypedDict, total=False):
 
 
 def score_files(paths: Paths, target: Name, **options: Unpack[FileOptions]) -> Scores:
-    """Score the models in Parquet, Arrow, CSV or NPY files of any size, in bounded memory.
+    """Score the models in Parquet, Arrow, text or NumPy files of any size, in bounded memory.
+
+    The other arguments are those of `score_table`. For NPY, files stand in for columns.
 
     Args:
         paths: Files, folders or glob patterns. Tables are shards, matched by column name.
-        target: The target's column, or for NPY its file.
-        predictions: Names or glob patterns of the models' columns. By default, all columns of
-            numbers that have no other role.
-        weight, group_by: Columns, or for NPY files, that give `score` its `sample_weight` and
-            its `groups`.
-        model_axis: The axis of an NPY file that runs over models.
-        nan_policy, metrics: As in `score`.
+        truth: The paths of the table that holds the target, or that table itself.
+        model_per_file: Each file holds other models for the same rows, and names them.
+        shards: The files are different rows, even if some have the same targets.
+        model_axis: The axis of a NumPy array that runs over models.
+        header: If False, the columns of text files are named "1", "2" and so on.
         separator, decimal, skip_rows: Of text files. Each is found from the file if not given.
         encoding: Of text files; UTF-8 by default.
         missing: The texts that stand for a missing value, besides an empty cell.
@@ -62,8 +72,7 @@ def score_files(paths: Paths, target: Name, **options: Unpack[FileOptions]) -> S
 
 def accumulate_files(paths: Paths, target: Name, **options: Unpack[FileOptions]) -> Accumulator:
     """The sums behind `score_files`, to store or to merge with others."""
-    files = opened(paths, target, **options)
-    return files.outcome(files.goal).accumulator()
+    return outcome_of_files(paths, target, False, **options).accumulator()
 
 
 def compare_files(
@@ -75,21 +84,20 @@ def compare_files(
     **options: Unpack[FileOptions],
 ) -> Comparison:
     """`compare` for files. `group_by` names the independent units."""
-    confidence = checked_confidence(confidence)
-    files = opened(paths, target, **options)
-    return files.outcome(Goal(files.goal.nan_policy, None, True)).comparison(confidence, against)
+    confidence, options["metrics"] = checked_confidence(confidence), "r2"
+    return outcome_of_files(paths, target, True, **options).comparison(confidence, against)
 
 
-def opened(
+def outcome_of_files(
     paths: Paths,
     target: Name,
+    is_comparison: bool,
     *,
-    predictions: str | Iterable[str] | None = None,
-    weight: Name | None = None,
-    group_by: Name | None = None,
+    truth: Any = None,
+    model_per_file: bool = False,
+    shards: bool = False,
     model_axis: int | None = None,
-    nan_policy: NanPolicy = "raise",
-    metrics: str | Iterable[str] | None = None,
+    header: bool = True,
     separator: str | None = None,
     decimal: str | None = None,
     skip_rows: int | None = None,
@@ -97,28 +105,71 @@ def opened(
     missing: str | Iterable[str] | None = None,
     client: Any = None,
     progress: bool = False,
-) -> Files:
-    request = Request(
-        os.fspath(target),
-        () if predictions is None else _texts(predictions, "predictions"),
-        None if weight is None else os.fspath(weight),
-        None if group_by is None else os.fspath(group_by),
+    **options: Any,
+) -> Outcome:
+    columns, goal = checked_options(target, **options)
+    goal = goal._replace(is_comparison=is_comparison)
+    reading = Reading(
         checked_integer(model_axis, "model_axis"),
         separator,
         decimal,
         checked_integer(skip_rows, "skip_rows", least=0),
         encoding,
-        None if missing is None else _texts(missing, "missing"),
+        None if missing is None else texts(missing, "missing"),
+        header,
     )
-    if predictions is not None and not request.predictions:
-        raise ValueError("predictions= must name at least one column")
-    return Files(
-        paths, request, checked_nan_policy(nan_policy), checked_metrics(metrics), client, progress
-    )
+    if model_per_file and (shards or columns.model_column is not None):
+        raise ValueError("model_per_file=True cannot go with shards=True or model_column=")
+    with contextlib.ExitStack() as stack:
+        own = [_seekable(each, stack) for each in find_files(paths)]
+        files = Files(own, reading, client, progress, model_per_file, shards)
+        if truth is None and all(map(_is_npy, own)):
+            from . import npy
+
+            return goal.outcome(files.over(npy.plan(own, reading, columns), goal.read, goal.join))
+        if isinstance(truth, str | os.PathLike | list | tuple):
+            truth = Files([_seekable(each, stack) for each in find_files(truth)], reading)
+            # A pattern for the predictions may well match the truth too.
+            known = {each.resolve() for each in truth.paths}
+            files = files._replace(paths=[x for x in own if x.resolve() not in known] or own)
+        elif truth is not None:
+            truth = as_table(truth, "truth")
+        if model_per_file and truth is None:
+            columns = columns._replace(on=columns.on or (ROW_NUMBER,))
+        outcome = outcome_of(files, columns, goal, truth)
+    refuse_two_spellings(outcome.tally)
+    return outcome
 
 
-def _texts(given: str | Iterable[str], name: str) -> tuple[str, ...]:
-    texts = (given,) if isinstance(given, str) else tuple(given)
-    if not all(isinstance(each, str) for each in texts):
-        raise TypeError(f"{name} must be text or a list of texts, not {given!r}")
-    return texts
+def _is_npy(path: Path) -> bool:
+    with naming(path):
+        return format_of(path) == "npy"
+
+
+def _seekable(path: Path, stack: contextlib.ExitStack) -> Path:
+    """A pipe can be read only once, so it is copied to a temporary file."""
+    if str(path) != "-" and not (path.is_fifo() or path.is_char_device()):
+        return path
+    copy = Path(
+        stack.enter_context(tempfile.TemporaryDirectory()),
+        "stdin" if str(path) == "-" else path.name,
+    )
+    with copy.open("wb") as file:
+        shutil.copyfileobj(
+            sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb")), file
+        )
+    return copy
+
+
+def refuse_two_spellings(tally: Tally | None) -> None:
+    """A gap in a column of integers makes many programs write 1.0 where others write 1."""
+    groups = tally.layout.groups if tally else None
+    for labels in (groups.levels or [groups.labels]) if groups else ():
+        known = (
+            {x for x in labels.tolist() if isinstance(x, str)} if labels.dtype == object else set()
+        )
+        for label in sorted(x for x in known if x.endswith("0") and "." in x):
+            if (whole := re.fullmatch(r"(-?\d+)\.0+", label)) and whole[1] in known:
+                raise ValueError(
+                    f"the groups {whole[1]!r} and {label!r} may be one; spell it one way"
+                )

@@ -1,89 +1,93 @@
-"""Parquet and Arrow IPC behind one interface. A stretch is a row group or a record batch."""
+"""Files of typed columns behind one interface. A part is a row group or a record batch."""
 
-import functools
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-import polars as pl
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import json
 
-from .request import format_of
+from .._inputs.blocks import Array
+from .paths import COMPRESSIONS, format_of
+from .request import Reading
 
 _STREAMED_VALUES = 2**21
-# Polars loads a row group's whole column to decode any part of it.
-_LONGEST_LOADED = 2**22
+_LONGEST_LOADED = 2**22  # rows of a column
+_JSON_BLOCK = 2**24
 
 
 class TableFile(Protocol):
     schema: Any
 
-    def stretches(self) -> list[tuple[int, bool]]:
-        """The rows of each stretch, and whether it can only be streamed."""
+    def parts(self) -> list[int | None]:
+        """The rows of each part, or None for one that can only be streamed."""
 
-    def read(self, stretches: range, rows: range, columns: list[str]) -> Any:
-        """A table, of any library, of some whole stretches. They hold these rows of the file."""
+    def read(self, parts: range, columns: list[str]) -> Any:
+        """A table of some whole parts. Threads may call it at once."""
+        raise NotImplementedError
 
-    def stream(
-        self, stretch: int, columns: list[str], most_rows: int | None = None
-    ) -> Iterator[Any]:
-        """PyArrow tables that cover one stretch."""
-
-
-def divided(table: Any, position: int) -> tuple[Any, Any]:
-    """The columns before a position, and the rest."""
-    if isinstance(table, pa.Table):
-        return table.select(range(position)), table.select(range(position, table.num_columns))
-    return table[:, :position], table[:, position:]
+    def stream(self, part: int, columns: list[str], most_rows: int | None = None) -> Iterator[Any]:
+        """Tables that cover one part."""
+        yield self.read(range(part, part + 1), columns)
 
 
-def reader_of(path: Path) -> TableFile:
-    status = path.stat()
-    return _reader(path, status.st_mtime_ns, status.st_size)
+def reader_of(path: Path, reading: Reading) -> TableFile:
+    if (kind := format_of(path)) == "npz":
+        return _Npz(path, reading.model_axis)
+    if reading.model_axis not in (None, 1, -1):
+        raise ValueError("the models of a table are its columns, so leave model_axis= out")
+    return _Parquet(path) if kind == "parquet" else _Ipc(path) if kind == "arrow" else _Json(path)
 
 
-@functools.lru_cache(maxsize=1)  # A footer can take longer to read than a piece's values.
-def _reader(path: Path, *version: int) -> TableFile:
-    return _Parquet(path) if format_of(path) == "parquet" else _Ipc(path)
+def content_of(file: Any, path: Path) -> Any:
+    compression = COMPRESSIONS.get(path.suffix.lower())
+    return pa.CompressedInputStream(file, compression) if compression else file
 
 
-class _Parquet:
+class _Parquet(TableFile):
     def __init__(self, path: Path) -> None:
-        with pq.ParquetFile(path) as file:
-            self._path, self._metadata, self.schema = path, file.metadata, file.schema_arrow
-        self._positions = {name: at for at, name in enumerate(self.schema.names)}
+        self._source, self._metadata, self._local = pa.OSFile(str(path)), None, threading.local()
+        self._metadata, self.schema = self._file().metadata, self._file().schema_arrow
 
-    @functools.cached_property
-    def _frame(self) -> Any:
-        frame = pl.scan_parquet(self._path, glob=False, hive_partitioning=False)
-        frame.collect_schema()  # Reads the footer once, for every query that follows.
-        return frame
+    def _file(self) -> Any:
+        """Each thread needs its own, but all read the one file that was opened."""
+        if not hasattr(self._local, "file"):
+            self._local.file = self._open()
+        return self._local.file
 
-    def stretches(self) -> list[tuple[int, bool]]:
-        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
-        return [(group.num_rows, group.num_rows > _LONGEST_LOADED) for group in groups]
+    def _open(self, buffer_size: int = 0) -> Any:
+        options = {
+            "buffer_size": buffer_size,
+            "pre_buffer": False,
+            "page_checksum_verification": True,
+        }
+        return pq.ParquetFile(self._source, metadata=self._metadata, **options)
 
-    def read(self, stretches: range, rows: range, columns: list[str]) -> Any:
-        # By position, because Polars takes some names for patterns.
-        chosen = pl.nth([self._positions[name] for name in columns])
-        return self._frame.slice(rows.start, len(rows)).select(chosen).collect(engine="streaming")
+    def parts(self) -> list[int | None]:
+        metadata = self._file().metadata
+        rows = (metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
+        return [each if each <= _LONGEST_LOADED else None for each in rows]
 
-    def stream(
-        self, stretch: int, columns: list[str], most_rows: int | None = None
-    ) -> Iterator[Any]:
+    def read(self, parts: range, columns: list[str]) -> Any:
+        # A name may also select the fields of a struct, so they are selected again.
+        return self._file().read_row_groups(parts, columns, use_threads=False).select(columns)
+
+    def stream(self, part: int, columns: list[str], most_rows: int | None = None) -> Iterator[Any]:
         rows = most_rows or max(1, _STREAMED_VALUES // len(columns))
-        options = {"metadata": self._metadata, "buffer_size": 2**16, "pre_buffer": False}
-        with pq.ParquetFile(self._path, **options) as file:
-            for batch in file.iter_batches(rows, [stretch], columns):
-                yield pa.Table.from_batches([batch]).select(columns)
+        for batch in self._open(2**16).iter_batches(rows, [part], columns):
+            yield pa.Table.from_batches([batch]).select(columns)
 
 
-class _Ipc:
+class _Ipc(TableFile):
     def __init__(self, path: Path) -> None:
         self._path = str(path)
         with pa.OSFile(self._path) as source:
-            self._is_file = source.read(6) == b"ARROW1"
+            if (start := source.read(6)).startswith(b"FEA1"):
+                raise ValueError("is in Feather's version 1; save it again with version=2")
+            self._is_file = start == b"ARROW1"
             source.seek(0)
             self.schema = self._open(source, []).schema
         self._positions = {name: at for at, name in enumerate(self.schema.names)}
@@ -92,32 +96,36 @@ class _Ipc:
         options = pa.ipc.IpcReadOptions(included_fields=[self._positions[x] for x in columns])
         return (pa.ipc.open_file if self._is_file else pa.ipc.open_stream)(source, options=options)
 
-    def stretches(self) -> list[tuple[int, bool]]:
+    def parts(self) -> list[int | None]:
         if not self._is_file:
-            return [(1, True)]  # Its rows are not known until it is read.
+            return [None]
         with pa.OSFile(self._path) as source:
             reader = self._open(source, self.schema.names[:1])
-            return [(len(reader.get_batch(x)), False) for x in range(reader.num_record_batches)]
+            return [len(reader.get_batch(x)) for x in range(reader.num_record_batches)]
 
-    def read(self, stretches: range, rows: range, columns: list[str]) -> Any:
+    def read(self, parts: range, columns: list[str]) -> Any:
         with pa.OSFile(self._path) as source:
             reader, memory = self._open(source, columns), pa.default_cpu_memory_manager()
             # Copied, because a batch of a few columns holds on to room for all of them.
-            return _checked([reader.get_batch(x).copy_to(memory) for x in stretches], columns)
+            return _checked([reader.get_batch(x).copy_to(memory) for x in parts], columns)
 
-    def stream(
-        self, stretch: int, columns: list[str], most_rows: int | None = None
-    ) -> Iterator[Any]:
+    def stream(self, part: int, columns: list[str], most_rows: int | None = None) -> Iterator[Any]:
         if self._is_file:
-            yield self.read(range(stretch, stretch + 1), range(0), columns)
+            yield self.read(range(part, part + 1), columns)
             return
         with pa.OSFile(self._path) as source:
-            for batch in self._open(source, columns):
+            reader = self._open(source, columns)
+            end = source.tell()
+            for batch in reader:
+                end = source.tell()
                 yield _checked([batch], columns)
             # A stream has no footer, so one that is cut between two batches looks whole.
-            source.seek(max(0, source.size() - 4))
-            if source.read() != bytes(4):
+            if source.tell() == end:
                 raise EOFError("the stream lacks its end marker")
+            if source.read(1):
+                raise ValueError(
+                    "more follows the end of its stream; save each stream in its own file"
+                )
 
 
 def _checked(batches: list[Any], columns: list[str]) -> Any:
@@ -125,3 +133,55 @@ def _checked(batches: list[Any], columns: list[str]) -> Any:
     table = pa.Table.from_batches(batches)
     table.validate(full=True)
     return table.select(columns)
+
+
+class _Json(TableFile):
+    """An object on each line. The first block settles the columns."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.schema = next(self._batches()).schema
+
+    def _batches(self) -> Iterator[Any]:
+        with pa.OSFile(str(self._path)) as file:
+            yield from json.open_json(
+                content_of(file, self._path), json.ReadOptions(block_size=_JSON_BLOCK)
+            )
+
+    def parts(self) -> list[int | None]:
+        return [None]
+
+    def read(self, parts: range, columns: list[str]) -> Any:
+        return pa.concat_tables(self.stream(0, columns))
+
+    def stream(self, part: int, columns: list[str], most_rows: int | None = None) -> Iterator[Any]:
+        return (pa.Table.from_batches([each]).select(columns) for each in self._batches())
+
+
+class _Npz(TableFile):
+    """Each array is a column, or along `model_axis` several. All are loaded."""
+
+    def __init__(self, path: Path, model_axis: int | None) -> None:
+        columns: dict[str, Array] = {}
+        with np.load(path) as arrays:
+            for name, array in arrays.items():
+                if array.ndim == 2 and model_axis is None and array.shape[1] > 1:
+                    raise ValueError(
+                        f"{name!r} has shape {array.shape}; if it holds models, pass model_axis="
+                    )
+                if array.ndim == 2 and model_axis is not None:
+                    columns |= {
+                        f"{name}_{x}": y for x, y in enumerate(np.moveaxis(array, model_axis, 0))
+                    }
+                elif array.ndim:
+                    columns[name] = array.reshape(len(array))
+        if len(lengths := set(map(len, columns.values()))) > 1:
+            raise ValueError(f"its arrays must have one length, not {sorted(lengths)}")
+        self._table = pa.table(columns)
+        self.schema = self._table.schema
+
+    def parts(self) -> list[int | None]:
+        return [len(self._table)]
+
+    def read(self, parts: range, columns: list[str]) -> Any:
+        return self._table.select(columns)

@@ -1,18 +1,20 @@
 """Sources over files that are too large to hold."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
+from .._engine.limits import get_num_threads
 from .._inputs.blocks import Array, Block, as_block
 from .._inputs.sources import Index, Shifted, Source, cut
+from .codes import without_codes
 
 _MAPPED_BYTES = 2**27
 
 
 class Slabs(Shifted):
-    """Rows by columns, of which `load` decodes `width` at a time, one slab ahead of its use."""
+    """Rows by columns, of which `load` decodes `width` at a time, on all cores and ahead of use."""
 
     _axis = 1
     piecewise = True  # A tile then has all the rows of its columns, so no slab is decoded twice.
@@ -22,7 +24,7 @@ class Slabs(Shifted):
         slabs = -(-shape[1] // width)
         self._width = -(-shape[1] // slabs)
         self._edges = [*range(0, shape[1], self._width), shape[1]]
-        self._loader = ThreadPoolExecutor(1, "rsquared")
+        self._loader = ThreadPoolExecutor(get_num_threads(), "rsquared")
         self._held: dict[int, Future[Source]] = {}
 
     def __enter__(self) -> Self:
@@ -35,7 +37,7 @@ class Slabs(Shifted):
 
     def _request(self, first: int) -> None:
         held, self._held = self._held, {}
-        for number in range(first, min(first + 2, len(self._edges) - 1)):
+        for number in range(first, min(first + 2 + get_num_threads(), len(self._edges) - 1)):
             span = slice(*self._edges[number : number + 2])
             self._held[number] = held.get(number) or self._loader.submit(self._load, span)
 
@@ -51,8 +53,9 @@ class Slabs(Shifted):
 class Remapped(Source):
     """A file that is mapped anew for each block, so that its pages do not add up in the process."""
 
-    def __init__(self, mapped: Callable[[], Array], name: str) -> None:
-        array, self._mapped, self._name = mapped(), mapped, name
+    def __init__(self, mapped: Callable[[], Array], name: str, codes: Sequence[float]) -> None:
+        array, self._mapped, self._name, self._codes = mapped(), mapped, name, codes
+        self.chunks = (1,) * array.ndim if codes else None
         self.shape, self.strides = array.shape, array.strides
 
     def split(self, index: Index) -> list[Index] | None:
@@ -66,4 +69,4 @@ class Remapped(Source):
         return cut(index, axis, [(index[axis].start + index[axis].stop) // 2])
 
     def read(self, index: Index) -> Block:
-        return as_block(self._mapped()[index], self._name)
+        return as_block(without_codes(self._mapped()[index], self._codes), self._name)

@@ -1,12 +1,7 @@
-"""CSV and its kin. PyArrow reads every cell as text, so that no type is guessed."""
+"""CSV and its kin, in blocks of lines. A block that PyArrow cannot type is read again as text."""
 
-import contextlib
-import math
 import re
-import threading
-import weakref
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,54 +11,217 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from .._inputs.adapters import stack
-from .cells import Cells, is_number
-from .columns import SAMPLE_ROWS, Roles, assign_roles
-from .header import Dialect, find_dialect, opened
-from .request import Batch, Request
+from .._tables.batches import Batch
+from .._tables.columns import ROW_NUMBER, Columns, Roles, assign_roles
+from .ahead import decoded_ahead
+from .cells import EMPTY, MISSING_NUMBERS, SAMPLE_ROWS, Cells, may_be_rounded
+from .codes import codes_in, is_number
+from .header import LONGEST_LINE, SPACES, Dialect, fields, find_dialect, opened
+from .request import Reading, notes
+from .totals import Totals
 
-_RELEASE_SECONDS = 2
-_SMALL_FILE = 2**19  # bytes, for which a second thread is not worth starting
-_MOST_WITNESSES, _FOOTER_ROWS = 32, 5
+_BLOCK_BYTES, _FEWEST_BLOCK_ROWS, _SAMPLE_BYTES = 2**22, 256, 2**21
+_MOST_WITNESSES, _MOST_WRAPS = 32, 1000
 
 
 class TextFile(NamedTuple):
     path: Path
     size: float
-    request: Request
+    reading: Reading
     dialect: Dialect
     roles: Roles
 
-    def batches(self) -> Iterator[Batch]:
-        roles, separator = self.roles, self.dialect.separator
-        cells, numeric = Cells(self.request, separator), [*roles.numeric, *roles.models]
-        wanted = numeric if roles.group is None else [*numeric, roles.group]
-        # Some other columns too, which show blank rows, totals and stray quotes.
-        taken, half = set(wanted), _MOST_WITNESSES // 2
+    def batches(self) -> Iterator[tuple[Batch, float]]:
+        roles, cells, totals = self.roles, Cells(self.reading, self.dialect.separator), Totals()
+        numeric, empty = (
+            roles.numeric + roles.wide,
+            [x for x, y in roles.left_out.items() if y == EMPTY],
+        )
+        summed = numeric if roles.weight is None else [numeric[0], *numeric[2:]]
+        first_cells = [
+            cell.strip()
+            for row in self.dialect.first_rows
+            for x, cell in zip(self.dialect.names, row, strict=False)
+            if x in summed[:8]
+        ]
+        cells.settle_mark(pa.array(first_cells, pa.string()))
+        # Some other columns too, which show stray quotes.
+        taken, half = {*numeric, *roles.labels, *empty}, _MOST_WITNESSES // 2
         others = [name for name in self.dialect.names if name not in taken]
-        witnesses = list(dict.fromkeys(others[:half] + others[-half:]))
-        tables = _tables(self.path, self.request, self.dialect, wanted, witnesses)
-        count, done, total = 0, 0, 0.0
-        for table, position in _one_ahead(tables) if self.size > _SMALL_FILE else tables:
-            rows: Any = range(count + 1, count + 1 + len(table))
-            count += len(table)
-            if (blank := _blank_rows(table)) is not None:
-                table, rows = table.filter(~blank), np.asarray(rows)[~blank]
-            columns = table.columns
-            _refuse_swallowed_rows(columns[len(numeric) :], rows, self.dialect)
-            arrays = cells.numbers(pa.concat_arrays(columns[: len(numeric)]), numeric, rows)
-            shared, models = arrays[: len(roles.numeric)], arrays[len(roles.numeric) :]
-            total = _refuse_totals(columns[len(numeric) :], rows, shared[0], total)
-            pred = stack(models, roles.models, "", axis=1) if isinstance(models, list) else models.T
-            groups = None if roles.group is None else cells.labels(columns[len(numeric)])
-            yield Batch(roles.job(shared, pred, rows), groups, position - done)
+        texts, witnesses = roles.labels + empty, list(dict.fromkeys(others[:half] + others[-half:]))
+        parser, mark = (
+            _Parser(self.reading, self.dialect, numeric, texts, witnesses),
+            cells.mark or ".",
+        )
+
+        def attempt(item: tuple[bytes, int]) -> tuple[bytes, int, Any]:
+            return *item, parser.typed(item[0], mark)
+
+        count, done, block = 0, 0, b""
+        for block, position, typed in decoded_ahead(
+            attempt, _blocks(self.path, self.reading, self.dialect)
+        ):
+            is_sure = typed is not None and (cells.mark == mark or mark.encode() not in block)
+            table, values = typed if is_sure else (parser.as_text(block), None)
+            rows = range(count + 1, (count := count + len(table)) + 1)
+            if not rows:
+                continue
+            rest = table.columns[len(numeric) :]
+            if b'"' in block:
+                _refuse_swallowed_rows(rest, rows, self.dialect)
+            if values is None:
+                chunks = [x for each in table.columns[: len(numeric)] for x in each.chunks]
+                values = cells.numbers(pa.concat_arrays(chunks), numeric, rows)
+            labels = dict(zip(texts, map(cells.labels, rest), strict=False))
+            if filled := [x for x in empty if cells.content(labels[x]) != EMPTY]:
+                raise ValueError(
+                    f"column {filled[0]!r} is empty only at first. Name the models in predictions="
+                )
+            numbers, models = (
+                dict(zip(roles.numeric, values, strict=False)),
+                values[len(roles.numeric) :],
+            )
+            totals.add([*values[:1], *values[1 + (roles.weight is not None) :][:3]], rows)
+            wide = None
+            if len(models):
+                wide = (
+                    stack(models, roles.wide, "", axis=1) if isinstance(models, list) else models.T
+                )
+            yield Batch(roles, numbers, labels, wide, rows), position - done
             done = position
+        totals.finish()
+        if count and not block.endswith((b"\n", b"\r")):
+            notes.warning(
+                "%s: row %d, the last, has no line end, so it may be cut short", self.path, count
+            )
+
+
+def _blocks(
+    path: Path, reading: Reading, dialect: Dialect, size: int | None = None
+) -> Iterator[tuple[bytes, int]]:
+    """Whole lines, with the bytes of the file that are read so far."""
+    size = size or max(_BLOCK_BYTES, _FEWEST_BLOCK_ROWS * 16 * len(dialect.names))
+    with opened(path, reading.encoding) as (content, raw):
+        for start in range(0, dialect.start, size):
+            content.read(min(size, dialect.start - start))
+        held = content.read(size)
+        while held and (more := content.read(size)):
+            if len(held) > size + LONGEST_LINE:
+                raise ValueError(f"a line is longer than the limit of {LONGEST_LINE:,} characters")
+            if end := _last_row_end(held):
+                yield held[:end], raw.tell()
+            held = held[end:] + more
+        if held:
+            yield held, raw.tell()
+
+
+def _last_row_end(block: bytes) -> int:
+    """The last line end outside quotes. If there is none nearby, a quote was stray."""
+    line_end = b"\n" if b"\n" in block else b"\r"
+    end = last = block.rfind(line_end) + 1
+    quotes = block.count(b'"', 0, end) if b'"' in block else 0
+    for _ in range(_MOST_WRAPS):
+        if quotes % 2 == 0:
+            return end or last
+        quotes -= block.count(b'"', (start := block.rfind(line_end, 0, end - 1) + 1), end)
+        end = start
+    return last
+
+
+class _Parser:
+    """It gives the numeric columns, then the texts, then the witnesses as bytes."""
+
+    def __init__(
+        self,
+        reading: Reading,
+        dialect: Dialect,
+        numeric: list[str],
+        texts: list[str],
+        witnesses: list[str],
+    ) -> None:
+        self._reading, self._dialect, self._numeric = reading, dialect, len(numeric)
+        self._separator = " " if dialect.separator == SPACES else dialect.separator
+        # By position, since names may repeat.
+        position = {name: str(at) for at, name in reversed(list(enumerate(dialect.names)))}
+        self._wanted = [position[name] for name in (*numeric, *texts, *witnesses)]
+        self._types = dict.fromkeys(self._wanted, pa.string()) | {
+            position[x]: pa.binary() for x in witnesses
+        }
+        # A column that is both a number and a label has to be read as text.
+        self._may_type = not set(numeric) & set(texts) and not codes_in(reading.missing)
+        self._no_row = re.compile(
+            rb'(?m)^(?:[ \t"%b]*|#.*?)(?:\r?\n|\Z)' % re.escape(self._separator.encode())
+        )
+
+    def _read(self, block: bytes, types: dict[str, Any], **options: Any) -> Any:
+        numbered = [str(at) for at in range(len(self._dialect.names))]
+        return csv.read_csv(
+            pa.BufferReader(block),
+            csv.ReadOptions(column_names=numbered, block_size=len(block) + 1, use_threads=False),
+            csv.ParseOptions(delimiter=self._separator),
+            csv.ConvertOptions(
+                column_types=self._types | types, include_columns=self._wanted, **options
+            ),
+        )
+
+    def typed(self, block: bytes, mark: str) -> tuple[Any, Any] | None:
+        """The table and a matrix of its numbers, or None if any cell needs a closer look."""
+        if not self._may_type or (
+            block.startswith(b"#") or b"\n#" in block if b"#" in block else False
+        ):
+            return None
+        missing = [
+            "",
+            *(MISSING_NUMBERS if self._reading.missing is None else self._reading.missing),
+        ]
+        types = dict.fromkeys(self._wanted[: self._numeric], pa.float64())
+        try:
+            table = self._read(block, types, null_values=missing, decimal_point=mark)
+        except pa.ArrowInvalid:
+            return None
+        chunks = [x for each in table.columns[: self._numeric] for x in each.chunks]
+        values = np.asarray(pa.concat_arrays(chunks)).reshape(self._numeric, len(table))
+        has_blank_row = table.column(0).null_count and np.isnan(values).all(axis=0).any()
+        return None if has_blank_row or may_be_rounded(values) else (table, values)
+
+    def as_text(self, block: bytes) -> Any:
+        block = self._no_row.sub(self._if_data, block)
+        if self._dialect.separator == SPACES:
+            block = (
+                re.sub(rb'("[^"\n]*")|[ \t]+', lambda x: x[1] or b" ", block)
+                if b'"' in block
+                else re.sub(rb"[ \t]+", b" ", block)
+            )
+            block = re.sub(rb"(?m)^ | (?=\r?$)", b"", block)
+        try:
+            return self._read(block or b"\n", {})
+        except pa.ArrowInvalid as error:
+            if misfit := re.search(r"Expected (\d+) columns, got (\d+): (.*)", str(error)):
+                raise ValueError(
+                    f"the header has {misfit[1]} columns, but the line {misfit[3]!r:.80} has "
+                    f"{misfit[2]}. The file may be cut short, or need separator= or skip_rows="
+                ) from error
+            if "invalid UTF8" in str(error):
+                raise ValueError(
+                    f"the file is not in {self._reading.encoding}; pass encoding="
+                ) from error
+            raise
+
+    def _if_data(self, line: re.Match[bytes]) -> bytes:
+        """A line that begins with # is a comment, unless it is a whole row, as for the label #1."""
+        cells = fields(line[0].decode(errors="replace"), self._dialect.separator)
+        if not line[0].startswith(b"#") or len(cells) != len(self._dialect.names):
+            return b""
+        is_comment = Cells(self._reading).content(pa.array([cells[int(self._wanted[0])]])) == "text"
+        return b"" if is_comment and self._numeric else line[0]
 
 
 def _refuse_swallowed_rows(texts: list[Any], rows: Any, dialect: Dialect) -> None:
     """After a quote that is not closed, the next lines are read as one cell."""
+    separator = b" " if dialect.separator == SPACES else dialect.separator.encode()
     for cells in texts:
         for position in pc.indices_nonzero(pc.match_substring(cells, "\n")).to_pylist():
-            parts = cells[position].as_buffer().to_pybytes().split(dialect.separator.encode())
+            parts = cells[position].as_buffer().to_pybytes().split(separator)
             has_number = any(
                 re.fullmatch(rb"[-+\d.,eE]+", x) for each in parts for x in each.split()
             )
@@ -73,110 +231,26 @@ def _refuse_swallowed_rows(texts: list[Any], rows: Any, dialect: Dialect) -> Non
                 )
 
 
-def _refuse_totals(texts: list[Any], rows: Any, target: Any, earlier: float) -> float:
-    """Scored as data, a spreadsheet's sum would swamp the rest. Returns the target's sum so far."""
-    with np.errstate(all="ignore"):
-        sums = earlier + np.nancumsum(np.ma.filled(target, 0), dtype=float)
-    for at in range(max(0, len(sums) - _FOOTER_ROWS), len(sums)):
-        if rows[at] > 2 and math.isclose(2 * np.ma.filled(target, 0)[at], sums[at], rel_tol=1e-3):
-            words = b" ".join(cells[at].as_buffer().to_pybytes() for cells in texts)
-            if re.search(rb"(?i)\b(totals?|sum)\b", words):
-                raise ValueError(f"row {rows[at]} is a total of the rows above it; delete it")
-    return float(sums[-1]) if len(sums) else earlier
+def plan(path: Path, reading: Reading, columns: Columns) -> tuple[list[TextFile], Roles]:
+    wanted = (columns.target, columns.model_column, *columns.on, *columns.ignored)
+    dialect = find_dialect(path, reading, next((x for x in wanted if x and x != ROW_NUMBER), ""))
 
-
-def _one_ahead(items: Generator[Any, None, None]) -> Iterator[Any]:
-    """Split the next block into cells while this one's are turned into numbers."""
-    with contextlib.closing(items), ThreadPoolExecutor(1, "rsquared") as reader:
-        upcoming = reader.submit(next, items, None)
-        while (item := upcoming.result()) is not None:
-            upcoming = reader.submit(next, items, None)
-            yield item
-
-
-def _blank_rows(table: Any) -> Any:
-    """A mask of the rows that are only separators, as spreadsheets save empty ones; or None."""
-    blank = None
-    for column in table.itercolumns():
-        is_empty = pc.equal(pc.binary_length(column), 0).to_numpy(zero_copy_only=False)
-        blank = is_empty if blank is None else blank & is_empty
-        if not blank.any():
-            return None
-    return blank
-
-
-@contextlib.contextmanager
-def _parsing(separator: str, misfits: list[Any]) -> Iterator[Any]:
-    """Options that skip blank lines, and list any other line with the wrong number of cells."""
-
-    def on_misfit(row: Any) -> str:
-        if not row.text.replace(separator, "").strip():
-            return "skip"
-        misfits.append(row)
-        return "error"
-
-    options = csv.ParseOptions(delimiter=separator, newlines_in_values=True)
-    options.invalid_row_handler, released = on_misfit, threading.Event()
-    weakref.finalize(on_misfit, released.set)
-    del on_misfit
-    try:
-        yield options
-    finally:
-        # PyArrow's own thread lets go of the handler. If Python is exiting by then, it aborts.
-        options.invalid_row_handler = lambda _: "error"
-        released.wait(_RELEASE_SECONDS)
-
-
-def _tables(
-    path: Path, request: Request, dialect: Dialect, columns: list[str], as_bytes: Sequence[str] = ()
-) -> Generator[tuple[Any, int], None, None]:
-    """The text of some columns, a block at a time, with the bytes of the file read so far."""
-    misfits: list[Any] = []
-    # By position, since names may repeat.
-    position = {name: str(at) for at, name in reversed(list(enumerate(dialect.names)))}
-    numbered = [str(at) for at in range(len(dialect.names))]
-    reading = csv.ReadOptions(
-        skip_rows=dialect.skip_rows + 1,
-        column_names=numbered,
-        block_size=dialect.block_bytes,
-        encoding=request.encoding,
-        use_threads=False,
-    )
-    converting = csv.ConvertOptions(
-        column_types=dict.fromkeys(numbered, pa.string())
-        | {position[name]: pa.binary() for name in as_bytes},
-        include_columns=[position[name] for name in (*columns, *as_bytes)],
-    )
-    try:
-        with opened(path) as (content, raw), _parsing(dialect.separator, misfits) as parsing:
-            for batch in csv.open_csv(content, reading, parsing, converting):
-                yield batch, raw.tell()
-    except pa.ArrowInvalid as error:
-        if misfits:
-            row = misfits[0]
-            raise ValueError(
-                f"the header has {row.expected_columns} columns, but the line {row.text!r:.80} has "
-                f"{row.actual_columns}. The file may be cut short, or need separator= or skip_rows="
-            ) from error
-        if "invalid UTF8" in str(error):
-            raise ValueError(f"the file is not in {request.encoding}; pass encoding=") from error
-        if "Empty CSV file" not in str(error) and "Could not skip" not in str(error):
-            raise
-
-
-def plan(path: Path, request: Request) -> tuple[list[TextFile], tuple[str, ...]]:
-    dialect, cells = find_dialect(path, request), Cells(request)
-
-    def non_models(names: list[str]) -> dict[str, bool]:
-        if dialect.first_lines and len(first := dialect.first_lines[0]) == len(dialect.names):
-            # It spares most files a second reading of their start.
-            numeric = {x for x, cell in zip(dialect.names, first, strict=True) if is_number(cell)}
-            names = [name for name in names if name not in numeric]
-        for table, _ in _tables(path, request, dialect, names) if names else ():
-            if len(table):
-                sample = zip(names, table.slice(0, SAMPLE_ROWS).columns, strict=True)
-                return dict.fromkeys(cells.prose_among(dict(sample)), True)
+    def non_models(names: list[str], roles: Roles) -> dict[str, str]:
+        # A first cell with a fraction spares most columns a second reading of their start.
+        first = dict(
+            zip(dialect.names, dialect.first_rows[0] if dialect.first_rows else (), strict=False)
+        )
+        doubtful = [x for x in names if not (is_number(cell := first.get(x, "")) and "." in cell)]
+        for block, _ in _blocks(path, reading, dialect, _SAMPLE_BYTES) if doubtful else ():
+            own = roles.numeric[:1]
+            if len(table := _Parser(reading, dialect, own, doubtful, []).as_text(block)):
+                sample = dict(zip(own + doubtful, table[:SAMPLE_ROWS].columns, strict=True))
+                return Cells(reading).non_models(sample, roles.target, len(names))
         return {}
 
-    roles = assign_roles(request, dialect.names, non_models)
-    return [TextFile(path.absolute(), path.stat().st_size, request, dialect, roles)], roles.left_out
+    roles = assign_roles(columns, dialect.names, non_models)
+    piece = TextFile(path.absolute(), path.stat().st_size, reading, dialect, roles)
+    is_empty = not dialect.first_rows and not any(
+        x.strip() for x, _ in _blocks(path, reading, dialect)
+    )
+    return [] if is_empty else [piece], roles

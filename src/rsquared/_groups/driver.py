@@ -15,7 +15,6 @@ from .._engine.team import SHARED_FROM, aligned_zeros, run_task
 from .._engine.tiles import choose_cell_axis
 from .._inputs.blocks import Array, Block
 from .._inputs.faults import missing_label, refuse_bad_weights, resolve_non_finite
-from .._inputs.group_labels import Groups
 from .._inputs.job import MODEL, OUTPUT, Job
 from .._inputs.sources import Index
 from . import partitioning
@@ -95,14 +94,14 @@ class _CellRecords:
 
 def tally_by_group(job: Job) -> Tally:
     """The tally of the groups that have rows."""
-    numbering = Numbering(job)
+    numbering = Numbering.of(job)
     states = states_by_group(job, numbering)
     counts, labels = states[WORD["count"]], numbering.groups.labels
     if np.count_nonzero(counts[:-1, 0, 0]) == len(labels) and not np.count_nonzero(counts[-1]):
         return Tally(states[:, :-1], job.layout._replace(groups=numbering.groups))
     has_rows = counts.any(axis=(1, 2))
     kept = np.count_nonzero(has_rows)
-    found = Groups(labels[has_rows[:-1]], has_missing=bool(has_rows[-1]))
+    found = numbering.groups.taken(has_rows[:-1], has_missing=bool(has_rows[-1]))
     states = states[:, :kept] if has_rows[:kept].all() else states.compress(has_rows, axis=1)
     return Tally(states, job.layout._replace(groups=found))
 

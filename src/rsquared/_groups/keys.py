@@ -4,18 +4,17 @@ import ctypes
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._core.reading import ROW
 from .._inputs import arrow
 from .._inputs.arrow_abi import items_at, memory, receive_all
 from .._inputs.blocks import Array
 from .._inputs.containers import Kind, kind_of, refusal
 from .._inputs.group_labels import objects
-from .._inputs.job import Job
 from .hashing import Keys
 
 _Form = tuple[Literal["fixed", "offsets", "views"], int]
@@ -56,13 +55,38 @@ class Column(NamedTuple):
     dictionary: "Column | None" = None  # if set, keys are rows of this column
 
 
-def as_columns(job: Job) -> list[Column]:
-    """The labels of a job's rows, as one or more columns end to end."""
-    columns = _columns(job.groups)
-    if (rows := sum(chunk.rows for each in columns for chunk in each.chunks)) != job.shape[ROW]:
-        raise ValueError(
-            f"groups must have a label for each of the {job.shape[ROW]} rows, not {rows}"
-        )
+@dataclass(frozen=True)
+class KeyColumns:
+    """Labels from one or more named columns."""
+
+    names: tuple[Any, ...]
+    columns: Sequence[Any]
+
+    def __getitem__(self, rows: slice) -> "KeyColumns":
+        return KeyColumns(self.names, [each[rows] for each in self.columns])
+
+
+def as_keys(groups: Any) -> KeyColumns:
+    if isinstance(groups, KeyColumns):
+        return groups
+    if (kind := kind_of(groups)) is Kind.PANDAS_FRAME:
+        keys = KeyColumns(tuple(groups.columns), [column for _, column in groups.items()])
+    elif kind is Kind.POLARS_FRAME:
+        keys = KeyColumns(tuple(groups.columns), groups.get_columns())
+    elif kind is Kind.ARROW and hasattr(groups, "column_names"):
+        keys = KeyColumns(tuple(groups.column_names), groups.columns)
+    else:
+        return KeyColumns((), [groups])
+    if not keys.names or len(set(keys.names)) < len(keys.names):
+        raise ValueError(f"groups must have columns with distinct names, not {list(keys.names)}")
+    return keys
+
+
+def as_columns(labels: Any, rows: int) -> list[Column]:
+    """The labels of one key, as one or more columns end to end."""
+    columns = _columns(labels)
+    if (found := sum(chunk.rows for each in columns for chunk in each.chunks)) != rows:
+        raise ValueError(f"groups must have a label for each of the {rows} rows, not {found}")
     return columns
 
 

@@ -12,13 +12,14 @@ from llvmlite import ir
 from .._codegen import simd
 from .._codegen.compiling import address_of
 from .._codegen.simd import INDEX, Value
+from .._core.reading import ROW
 from .._core.tasks import Views
 from .._engine.team import aligned_zeros, run_task
 from .._inputs.blocks import Array
-from .._inputs.group_labels import Groups, is_uniform, sorted_groups
+from .._inputs.group_labels import Groups, is_uniform, number_of, sorted_groups
 from .._inputs.job import MODEL, OUTPUT, Job
 from .hashing import GAVE_UP, KEY_COUNT, Hash, HashParameters, HashTable, Span, SpanParameters
-from .keys import Chunk, Column, as_columns, named_by
+from .keys import Chunk, Column, KeyColumns, as_columns, as_keys, named_by
 
 _UNIT_ROWS = 2**16
 _WINDOW_ROWS = 2**22  # Rows whose codes are held at once, in 16 MiB.
@@ -180,11 +181,17 @@ class _Keyed:
 class Numbering:
     """Groups are numbered in sorted order, and rows without a label come after the last."""
 
-    def __init__(self, job: Job) -> None:
-        spare_groups = job.shape[MODEL] * job.shape[OUTPUT] <= _FEW_CELLS
-        keyed = [_Keyed(each, spare_groups=spare_groups) for each in as_columns(job)]
-        self.groups: Groups
-        self.groups, numbers = sorted_groups([each.labels for each in keyed])
+    @classmethod
+    def of(cls, job: Job) -> "Numbering":
+        return cls(job.groups, job.shape[ROW], job.shape[MODEL] * job.shape[OUTPUT] <= _FEW_CELLS)
+
+    def __init__(self, groups: Any, rows: int, spare_groups: bool = False) -> None:
+        """With `spare_groups`, some groups may have no rows."""
+        keys = as_keys(groups)
+        labels, levels = _as_one_key(keys, rows)
+        keyed = [_Keyed(each, spare_groups=spare_groups) for each in as_columns(labels, rows)]
+        found, numbers = sorted_groups([each.labels for each in keyed])
+        self.groups: Groups = Groups(found.labels, False, levels, keys.names)
         for each, own_numbers in zip(keyed, numbers, strict=True):
             each.assign(own_numbers, missing=len(self.groups.labels))
         self._windows = [
@@ -215,7 +222,26 @@ class Numbering:
             self._held[start, stop] = keyed.codes(chunk, slice(origin + start, origin + stop))
         return self._held[start, stop]
 
-    def rows_without_label(self) -> Iterator[Array]:
+    def _groups_by_part(self) -> Iterator[tuple[slice, Array]]:
         for rows, (codes, table, least) in self.of_rows(slice(0, self._starts[-1])):
-            is_missing = table[codes.astype(np.int64) - least] == len(self.groups.labels)
-            yield rows.start + np.flatnonzero(is_missing)
+            yield rows, table.take(codes.astype(np.int64) - least if least else codes)
+
+    def of_all_rows(self) -> Array:
+        parts = [groups for _, groups in self._groups_by_part()]
+        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int32), *parts])
+
+    def rows_without_label(self) -> Iterator[Array]:
+        for rows, groups in self._groups_by_part():
+            yield rows.start + np.flatnonzero(groups == len(self.groups.labels))
+
+
+def _as_one_key(keys: KeyColumns, rows: int) -> tuple[Any, tuple[Array, ...]]:
+    """A label for each row, which is missing if any of its keys is; and the keys' levels."""
+    if len(keys.columns) == 1:
+        return keys.columns[0], ()
+    numberings = [Numbering(each, rows, spare_groups=True) for each in keys.columns]
+    digits = [each.of_all_rows() for each in numberings]
+    levels = tuple(each.groups.labels for each in numberings)
+    labels = number_of(digits, levels)
+    gaps = [x == len(y) for x, y in zip(digits, levels, strict=True) if x.max(initial=0) == len(y)]
+    return np.ma.array(labels, mask=np.any(gaps, axis=0)) if gaps else labels, levels

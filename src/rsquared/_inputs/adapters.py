@@ -16,6 +16,7 @@ from .containers import Kind, kind_of, labels_along, refusal
 from .labels import check_dimensions, plainly_equal
 from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked, addresses_of
 
+_DLPACK_CPU = 1
 _POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32")
 
 
@@ -37,7 +38,34 @@ def plain_array(data: Any) -> Array | None:
             return None  # `as_source` raises it again, with the argument's name.
     if kind is Kind.POLARS_SERIES and data.n_chunks() == 1 and not data.null_count():
         return data.to_numpy() if str(data.dtype) in _POLARS_NUMBERS else None
-    return np.asarray(data) if kind is Kind.BUFFER else None
+    return _on_host(data) if kind is Kind.BUFFER else None
+
+
+def _on_host(data: Any) -> Array | None:
+    """A buffer as an array, or None if it lies on another device."""
+    if not hasattr(data, "__dlpack_device__"):
+        return np.asarray(data)
+    try:
+        return np.asarray(data) if data.__dlpack_device__()[0] == _DLPACK_CPU else None
+    except (BufferError, RuntimeError):  # Sharded, or on a device that DLPack has no name for.
+        return None
+
+
+def _from_buffer(data: Any, name: str) -> Source:
+    def fetch(index: Index) -> Block:
+        part = data[index]
+        try:
+            array = np.from_dlpack(part, device="cpu")
+        except (
+            BufferError,
+            RuntimeError,
+            TypeError,
+        ):  # as for bfloat16, which NumPy cannot receive
+            array = np.asarray(part)
+        return as_block(array, name)
+
+    array = _on_host(data)
+    return Sliced(tuple(data.shape), fetch) if array is None else _from_ndarray(array, name)
 
 
 def plain_arrays(*inputs: Any) -> list[Any] | None:
@@ -92,7 +120,11 @@ def _from_array_like(data: Any, name: str) -> Source:
 
 
 def _from_tensor(tensor: Any, name: str) -> Source:
-    return _from_ndarray(_tensor_array(tensor, name), name)
+    if getattr(tensor, "is_cpu", True) or tensor.is_meta:
+        return _from_ndarray(_tensor_array(tensor, name), name)
+    return Sliced(
+        tuple(tensor.shape), lambda x: as_block(_tensor_array(tensor[x].cpu(), name), name)
+    )
 
 
 def _tensor_array(tensor: Any, name: str) -> Array:
@@ -103,7 +135,7 @@ def _tensor_array(tensor: Any, name: str) -> Array:
             return np.asarray(tensor.view(torch.int16).numpy()).view(BFLOAT16)
         return np.asarray(tensor.numpy())
     except (RuntimeError, TypeError) as error:
-        raise TypeError(f"{name} must be a plain, dense tensor on the CPU: {error}") from error
+        raise TypeError(f"{name} must be a plain, dense tensor that holds data: {error}") from error
 
 
 def _from_store(store: Any, name: str, chunks: Any = None) -> Source:
@@ -295,6 +327,6 @@ _ADAPTERS: dict[Kind, Callable[[Any, str], Source]] = {
     Kind.POLARS_SERIES: from_arrow,
     Kind.ARROW: from_arrow,
     Kind.TENSOR: _from_tensor,
-    Kind.BUFFER: _from_array_like,
+    Kind.BUFFER: _from_buffer,
     Kind.OTHER: _from_other,
 }

@@ -2,6 +2,8 @@
 
 import datetime
 import itertools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -16,16 +18,58 @@ _KINDS = dict.fromkeys("biuf", "numbers") | {"M": "dates", "m": "durations"}
 
 @dataclass(frozen=True, eq=False)
 class Groups:
+    """With several keys, a label is a number whose digits are positions in each key's level."""
+
     labels: Array  # sorted and distinct
     has_missing: bool = False  # one more group follows, of the rows without a label
+    levels: tuple[Array, ...] = ()  # if there are several keys, the sorted labels of each
+    names: tuple[Any, ...] = ()  # of the keys, if they are columns of a table
 
     def __len__(self) -> int:
         return len(self.labels) + self.has_missing
 
+    def taken(self, chosen: Array, has_missing: bool) -> "Groups":
+        return Groups(self.labels[chosen], has_missing, self.levels, self.names)
+
+    def digits(self) -> list[Array]:
+        rest, digits = self.labels, []
+        for level in reversed(self.levels):
+            digits.append((rest % max(1, len(level))).astype(np.intp))
+            rest = rest // max(1, len(level))
+        return digits[::-1]
+
+    def by_key(self) -> list[Array]:
+        """For each key, its label in each group but the missing one."""
+        return list(map(np.take, self.levels, self.digits())) or [self.labels]
+
+    def spelt_out(self) -> Array:
+        """The labels, as tuples if there are several keys."""
+        if not self.levels:
+            return self.labels
+        return objects(list(zip(*map(as_list, self.by_key()), strict=True)))
+
     def as_list(self) -> list[Any]:
-        # `tolist` would turn nanoseconds into plain integers.
-        labels = list(self.labels) if self.labels.dtype.kind in "Mm" else self.labels.tolist()
-        return [*labels, *[None] * self.has_missing]
+        return [*as_list(self.spelt_out()), *[None] * self.has_missing]
+
+
+def as_list(labels: Array) -> list[Any]:
+    # `tolist` would turn nanoseconds into plain integers.
+    if labels.dtype.kind in "Mm":
+        return [
+            None if is_missing else x
+            for x, is_missing in zip(labels, np.isnat(labels), strict=True)
+        ]
+    items: list[Any] = labels.tolist()
+    return items
+
+
+def number_of(digits: Sequence[Array], levels: Sequence[Array]) -> Array:
+    """Labels of several keys, from positions in their levels. They sort as their tuples would."""
+    number = digits[0].astype(np.int64 if math.prod(map(len, levels)) < 2**62 else object)
+    for digit, level in zip(digits[1:], levels[1:], strict=True):
+        number *= len(level)
+        number += digit
+    return number
 
 
 def sorted_groups(parts: list[Array]) -> tuple[Groups, list[Array]]:
@@ -44,22 +88,42 @@ def sorted_groups(parts: list[Array]) -> tuple[Groups, list[Array]]:
 
 def union(a: Groups, b: Groups) -> tuple[Groups, list[Array]]:
     """The groups of both, and where those of each stand among them."""
-    labels, positions = _distinct([a.labels, b.labels])
-    return Groups(labels, a.has_missing or b.has_missing), [
+    levels: tuple[Array, ...] = ()
+    if a.levels and b.levels:
+        if a.names != b.names:
+            raise ValueError(f"the keys must stay {list(a.names)}, but are now {list(b.names)}")
+        levels, moves = zip(*map(_distinct, zip(a.levels, b.levels, strict=True)), strict=True)
+        parts = [
+            number_of([x[side][y] for x, y in zip(moves, each.digits(), strict=True)], levels)
+            for side, each in enumerate((a, b))
+        ]
+    else:
+        parts = [a.spelt_out(), b.spelt_out()]
+    labels, positions = _distinct(parts)
+    names = a.names if a.names == b.names else ()
+    return Groups(labels, a.has_missing or b.has_missing, levels, names), [
         np.append(found, len(labels)) if each.has_missing else found
         for each, found in zip((a, b), positions, strict=True)
     ]
 
 
-def in_type_of(held: Array, new: Array) -> Array | None:
-    """The new labels in the type of those held, or None if joining them would change that."""
-    if held.dtype == new.dtype:
-        return new
-    joined = _joined([held[[0, -1]], new])  # The ends are the first to lose digits or overflow.
-    return joined[2:] if joined.dtype == held.dtype else None
+def places_among(held: Groups, new: Groups) -> Array | None:
+    """Where new groups would stand, or None if joining them could change a type or fail."""
+    if held.names != new.names:
+        return None
+    places = []
+    for old, labels in zip(held.levels or [held.labels], new.by_key(), strict=True):
+        # The ends are the first to lose digits or overflow.
+        joined = labels if old.dtype == labels.dtype else _joined([old[[0, -1]], labels])
+        if joined.dtype != old.dtype:
+            return None
+        places.append(np.searchsorted(old, joined[-len(labels) :]))
+    return (
+        np.searchsorted(held.labels, number_of(places, held.levels)) if held.levels else places[0]
+    )
 
 
-def _distinct(parts: list[Array]) -> tuple[Array, list[Array]]:
+def _distinct(parts: Sequence[Array]) -> tuple[Array, list[Array]]:
     joined = _joined([part for part in parts if len(part)] or [np.empty(0, np.int64)])
     try:
         order, ordered, are_distinct = _in_order(joined)

@@ -9,6 +9,7 @@ from .._core.table import DEFAULT_METRICS, MetricSet
 from .._core.variant import Inputs
 from .adapters import as_source, by_name
 from .containers import Kind, kind_of, labels_along
+from .grid import Grid
 from .group_labels import Groups
 from .labels import (
     as_tuple,
@@ -33,6 +34,7 @@ class Layout(NamedTuple):
     groups: Groups | None = None
     noun: str = "model"  # what messages call one item of the model axis
     metrics: MetricSet = DEFAULT_METRICS
+    grid: Grid | None = None  # if set, the outputs are its cells
 
     @property
     def is_one_number(self) -> bool:
@@ -227,7 +229,7 @@ def _check_axes(inputs: Inputs[Operand], groups: Any) -> None:
 
 def _check_rows(inputs: Inputs[Operand], groups: Any) -> None:
     labelled = [pair for each in inputs.present for pair in each.all_labels(ROW)]
-    if getattr(groups, "shape", None) == inputs.true.source.shape[:1]:
+    if tuple(getattr(groups, "shape", ()))[:1] == inputs.true.source.shape[:1]:
         labelled.append(("groups", labels_along(groups, 0)))
     check_labels("index labels", labelled)
 

@@ -188,6 +188,13 @@ def check_labels(what: str, labelled: Labelled) -> None:
         check_surveys(what, names, [survey(all_labels)])
 
 
+def check_coordinates(dim: Any, labelled: Labelled) -> None:
+    """Along a named dimension, 0 to n - 1 are labels like any others."""
+    for (a, ours), (b, theirs) in itertools.pairwise(_distinct(labelled)):
+        if (difference := _difference(ours, theirs)) is not None:
+            raise _mismatch(a, b, f"coordinates of {dim!r}", difference)
+
+
 def check_columns(labelled: Labelled, *, have_dimensions: bool = False) -> None:
     """Outputs may have other names in each input, as `a` and `a_pred` do, but none may move.
 

@@ -99,7 +99,7 @@ class LinearAccumulator(Mergeable):
 
     @classmethod
     def _from_contents(cls, contents: storage.Contents) -> Self:
-        _, nan_policy, tally, linear, _ = contents
+        _, nan_policy, tally, linear, *_ = contents
         if linear is None:
             raise ValueError("these bytes hold an Accumulator, not a LinearAccumulator")
         accumulator = cls(linear.fit_intercept, cast(_Policy, nan_policy))

@@ -7,12 +7,13 @@ import numpy as np
 
 from .._inputs.blocks import Array
 from .._results import display
+from .._results.frames import Framed
 from .._results.metrics import Metrics
 from .._results.scores import FTest
 from .design import Design, Selection
 
 
-class SubsetScores:
+class SubsetScores(Framed):
     """Each array has a value for each subset, in the order given."""
 
     def __init__(self, design: Design, selection: Selection) -> None:

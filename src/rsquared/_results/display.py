@@ -164,7 +164,8 @@ def as_html(table: Table) -> str:
     footer = f'<tfoot><tr><td colspan="{len(header)}">{lines}</td></tr></tfoot>'
     # The classes stop MathJax from reading a label with dollar signs as a formula.
     return (
-        f'<table class="tex2jax_ignore mathjax_ignore"><caption>{html.escape(table.title)}</caption>'
+        '<table class="tex2jax_ignore mathjax_ignore">'
+        f"<caption>{html.escape(table.title)}</caption>"
         f"<thead>{row(header, 'th')}</thead>"
         f"<tbody>{''.join(row(cells, 'td') for cells in body)}</tbody>"
         f"{footer if table.footer else ''}</table>"

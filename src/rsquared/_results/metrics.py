@@ -1,5 +1,6 @@
 """Read metrics from an array of states, whose first axis runs over the words."""
 
+import importlib
 import inspect
 import math
 import warnings
@@ -11,6 +12,7 @@ from .._core.table import SMALLEST_TRUSTED, STANDARD, Fields, Formulas, adjusted
 from .._engine.state_plans import SplitStates
 from .._inputs.blocks import Array
 from .._inputs.faults import out_of_range
+from .._inputs.grid import Grid
 from .._inputs.job import Layout
 
 _ALL, _FEW_VALUES = slice(None), 2**12
@@ -143,9 +145,22 @@ def present(values: Array, layout: Layout) -> Any:
     if layout.is_one_number:
         return values.item()
     axes = 2 + (layout.groups is not None)
-    return without_absent_axes(
-        np.array(values, ndmin=axes, copy=values.base is not None or None), layout
-    )
+    values = np.array(values, ndmin=axes, copy=values.base is not None or None)
+    values = without_absent_axes(values, layout)
+    return values if layout.grid is None else _on_grid(values, layout.grid, layout)
+
+
+def _on_grid(values: Array, grid: Grid, layout: Layout) -> Any:
+    values = values.reshape((*values.shape[: values.ndim - layout.has_outputs], *grid.shape))
+    if grid.dims is None:
+        return values
+    axes = list(zip(grid.dims, grid.coords, strict=True))
+    if layout.has_models:
+        axes.insert(0, (grid.model_dim, layout.model_names and list(layout.model_names)))
+    if layout.groups is not None:
+        axes.insert(0, ("group", layout.groups.as_list()))
+    coords = {dim: (dim, labels) for dim, labels in axes if labels is not None}
+    return importlib.import_module("xarray").DataArray(values, coords, [dim for dim, _ in axes])
 
 
 def without_absent_axes(values: Array, layout: Layout) -> Array:

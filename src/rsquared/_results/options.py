@@ -9,7 +9,8 @@ import numpy as np
 from .._core.variant import DOUBLE_DOUBLE
 from .._inputs.adapters import as_source, plain_array
 from .._inputs.blocks import Array, Block, as_block, as_float64
-from .._inputs.containers import labels_along
+from .._inputs.containers import Kind, kind_of, labels_along
+from .._inputs.grid import check_same_grid
 from .._inputs.group_labels import Groups, objects, sorted_groups
 from .._inputs.job import Layout
 from .._inputs.labels import check_columns, check_labels
@@ -81,6 +82,13 @@ def checked_method(method: Any, intercept: bool) -> str:
 
 def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array, Array | float]:
     """The baseline as its nearest float64 and the remainder, which an exact number may have."""
+    if (grid := layout.grid) and grid.shape and np.ndim(baseline) == len(grid.shape):
+        coords = grid.coords
+        if grid.dims and kind_of(baseline) is Kind.XARRAY:
+            baseline = baseline.transpose(*grid.dims)
+            coords = tuple(labels_along(baseline, x) for x in range(baseline.ndim))
+        check_same_grid(grid, grid._replace(shape=np.shape(baseline), coords=coords))
+        baseline = np.ravel(np.asanyarray(baseline))
     groups, is_mapping = layout.groups, isinstance(baseline, Mapping)
     exact = _exact(
         list(baseline.values()) if is_mapping and groups is not None else baseline, "baseline"
@@ -114,7 +122,7 @@ def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array
 
 def _rows_of_groups(groups: Groups, labels: Any) -> Array:
     """Where each group's label stands among some others."""
-    _, (wanted, given) = sorted_groups([groups.labels, objects(list(labels))])
+    _, (wanted, given) = sorted_groups([groups.spelt_out(), objects(list(labels))])
     rows = dict(zip(given.tolist(), range(len(given)), strict=True))
     if len(rows) < len(given):
         raise ValueError("baseline has a group twice")

@@ -1,5 +1,6 @@
 """`Scores`: every metric of one pass over the data."""
 
+import dataclasses
 import functools
 import operator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -11,8 +12,10 @@ from .._engine.state_plans import SplitStates
 from .._engine.tally import Tally, without_groups
 from .._inputs.blocks import Array
 from .._inputs.faults import out_of_range
+from .._inputs.group_labels import as_list
 from .._inputs.job import Layout
 from . import display
+from .frames import Framed, label_columns
 from .metrics import Metrics, all_vary, present
 from .options import checked_baseline, checked_features, checked_flag, checked_method, position_of
 from .ranking import same_rows
@@ -35,7 +38,7 @@ class AbsentMetricError(ValueError, AttributeError):
     """Its sums were not taken. As an `AttributeError`, it lets tools inspect the other members."""
 
 
-class Scores:
+class Scores(Framed):
     """Metrics from `score` or `Accumulator.result`.
 
     Each is a float64 array shaped `(groups, models, outputs)` less the axes that the input
@@ -150,22 +153,35 @@ class Scores:
             return self
         return Scores(*without_groups(Tally(self._states, self._layout)))
 
+    def __getitem__(self, model: Any) -> "Scores":
+        """The scores of one model, by its name, or by its position if they have no names."""
+        at = position_of(model, self.models or [])
+        layout = self._layout._replace(has_models=False, model_names=None)
+        return Scores(self._states[..., at : at + 1, :], layout)
+
+    __iter__ = None  # Else Python would iterate by asking for the models 0, 1 and so on.
+
     def to_dict(self) -> dict[str, Any]:
-        """Columns for any data frame, with a row for each group, model and output."""
-        columns: dict[str, Any] = {}
-        rows = run = self._states[0].size
-        for key, names in (
-            ("group", self.groups),
-            ("model", self.models),
-            ("output", self.outputs),
-        ):
-            if names is not None:
-                run //= max(1, len(names))
-                once = [name for name in names for _ in range(run)]
-                columns[key] = once * (rows // max(1, len(once)))
-        with Metrics(self._states, self._layout.metrics.fields) as metrics:
-            wanted = dict.fromkeys(["n", *self._layout.metrics.names])
-            return columns | {name: np.ravel(getattr(metrics, name)()).copy() for name in wanted}
+        """Columns for any data frame, with a row for each group, model and output.
+
+        One key is the column "group"; several have a column each.
+        """
+        layout = self._layout
+        if layout.groups is not None and not layout.groups.levels:
+            layout = layout._replace(groups=dataclasses.replace(layout.groups, names=()))
+        labels, values = self._columns(layout)
+        return {name: as_list(each) for name, each in labels.items()} | values
+
+    def _frame_columns(self) -> dict[str, Any]:
+        labels, values = self._columns(self._layout)
+        return labels | values
+
+    def _columns(self, layout: Layout) -> tuple[dict[str, Any], dict[str, Any]]:
+        wanted = dict.fromkeys(["n", *layout.metrics.names])
+        with Metrics(self._states, layout.metrics.fields) as metrics:
+            values = {name: np.ravel(getattr(metrics, name)()).copy() for name in wanted}
+        reserved = {*values, "rank", "adjusted_r2", *["model"] * layout.has_models}
+        return label_columns(layout, self._states.shape, reserved), values
 
     def __repr__(self) -> str:
         return display.as_text(display.summarise(self._states, self._layout))

@@ -22,6 +22,7 @@ from .._core.table import (
 from .._engine.tally import Tally
 from .._inputs.blocks import Array
 from .._inputs.faults import NAN_POLICIES, SPOILING
+from .._inputs.grid import Grid, Over
 from .._inputs.group_labels import Groups, objects
 from .._inputs.job import Layout
 from .._inputs.labels import one_nan
@@ -33,8 +34,11 @@ _PREFIX = struct.Struct("<8sIQQ")  # magic, version, header bytes, state bytes
 _CHECKSUM = struct.Struct("<I")
 _MAX_NAME_DEPTH = 16
 _MOST_CELLS = 2**32  # With no groups yet, no bytes of states vouch for the axes.
-_LABEL_TYPE = re.compile(r"object|bool|int64|float64|(datetime|timedelta)64\[\d*[A-Za-z]+\]")
+_LABEL_TYPE = re.compile(
+    r"object|bool|int64|float32|float64|(datetime|timedelta)64\[\d*[A-Za-z]+\]"
+)
 _FIRST_POLICIES = ("raise", "omit", "propagate")
+_BAD_GRID, _BAD_LABELS = "its grid is invalid", "its coordinates or groups are invalid"
 _KEYS = ("model_axis", "nan_policy", "axes")
 _SIGNED = ("true_mean", "pred_mean", "error", "cross")  # No other sum is ever negative.
 
@@ -50,6 +54,7 @@ class Contents(NamedTuple):
     tally: Tally | None
     linear: Linear | None = None
     metrics: MetricSet = DEFAULT_METRICS
+    over: Over | None = None
 
 
 def encode(contents: Contents) -> bytes:
@@ -78,16 +83,47 @@ def encode(contents: Contents) -> bytes:
     version = 1 + (len(header) > len(_KEYS)) if contents.nan_policy in _FIRST_POLICIES else 3
     if contents.metrics != DEFAULT_METRICS:
         version, header["metrics"] = 3, contents.metrics._asdict()
+    if contents.over:
+        grid = contents.tally and contents.tally.layout.grid
+        version, header["grid"] = 3, _grid_header(contents.over, grid)
+    if "keys" in header.get("groups", ()):
+        version = 3
     text = json.dumps(header, separators=(",", ":")).encode()
     data = _PREFIX.pack(MAGIC, version, len(text), len(body)) + text + body
     return data + _CHECKSUM.pack(zlib.crc32(data))
 
 
-def _groups_header(groups: Groups) -> dict[str, Any]:
-    labels = groups.labels
+def _labels_header(labels: Array) -> dict[str, Any]:
     values = (labels.view(np.int64) if labels.dtype.kind in "Mm" else labels).tolist()
     stored = _plain(tuple(values), -1) if labels.dtype == object else values
-    return {"type": labels.dtype.name, "labels": stored, "missing": groups.has_missing}
+    return {"type": labels.dtype.name, "labels": stored}
+
+
+def _groups_header(groups: Groups) -> dict[str, Any]:
+    header = _labels_header(groups.labels) | {"missing": groups.has_missing}
+    if groups.names:
+        levels = list(map(_labels_header, groups.levels))
+        header["keys"] = {"names": _plain(groups.names, -1), "levels": levels}
+    return header
+
+
+def _grid_header(over: Over, grid: Grid | None) -> dict[str, Any]:
+    def coordinate(labels: Any) -> dict[str, Any] | None:
+        if labels is None:
+            return None
+        is_zoned = getattr(labels, "tz", None) is not None
+        array = np.asarray(labels.tz_convert(None) if is_zoned else labels)
+        return _labels_header(
+            array if _LABEL_TYPE.fullmatch(array.dtype.name) else array.astype(object)
+        )
+
+    kept = grid and {
+        "shape": grid.shape,
+        "coords": list(map(coordinate, grid.coords)),
+        "dims": _plain(grid.dims, -1),
+        "model_dim": _plain(grid.model_dim, 0),
+    }
+    return {"axis": over.axis, "dim": _plain(over.dim, -1), "kept": kept}
 
 
 def _plain(name: Any, depth: int) -> Any:
@@ -137,6 +173,9 @@ def decode(data: Any) -> Contents:
     metrics = DEFAULT_METRICS
     if version > 2 and type(header) is dict and "linear" not in header and "metrics" in header:
         metrics = _metrics(header.pop("metrics"))
+    over, grid = None, None
+    if version > 2 and type(header) is dict and "linear" not in header and "grid" in header:
+        over, grid = _grid(header.pop("grid"))
     further_keys = [()] * (version != 2) + [("groups",), ("linear",)] * (version > 1)
     _require(any(_has_keys(header, *_KEYS, *x) for x in further_keys), "its header is unreadable")
     model_axis, nan_policy = header["model_axis"], header["nan_policy"]
@@ -147,9 +186,13 @@ def decode(data: Any) -> Contents:
     )
     if "linear" in header:
         return _linear(header, data[body_start:end])
-    groups = _groups(header["groups"], nan_policy) if "groups" in header else None
+    groups = _groups(header["groups"], nan_policy, version) if "groups" in header else None
     tally = _tally(header["axes"], groups, data[body_start:end], nan_policy, metrics)
-    return Contents(model_axis, nan_policy, tally, metrics=metrics)
+    if over and tally:
+        _require(grid is not None and math.prod(grid.shape) == tally.states.shape[-1], _BAD_GRID)
+        _require(tally.layout.has_outputs == bool(grid and grid.shape), _BAD_GRID)
+        tally = Tally(tally.states, tally.layout._replace(grid=grid))
+    return Contents(model_axis, nan_policy, tally, metrics=metrics, over=over)
 
 
 def _metrics(stored: Any) -> MetricSet:
@@ -192,28 +235,77 @@ def _linear(header: dict[str, Any], body: bytes) -> Contents:
     return Contents(None, nan_policy, tally, Linear(fit_intercept, factor))
 
 
-def _groups(stored: Any, nan_policy: str) -> Groups:
-    invalid = "its groups are invalid"
-    _require(_has_keys(stored, "type", "labels", "missing"), invalid)
-    kind, values, has_missing = stored["type"], stored["labels"], stored["missing"]
-    _require(has_missing is False or (has_missing is True and nan_policy == "propagate"), invalid)
+def _labels(stored: Any, *, are_sorted: bool) -> Array:
+    _require(_has_keys(stored, "type", "labels"), _BAD_LABELS)
+    kind, values = stored["type"], stored["labels"]
     _require(
-        type(kind) is str and type(values) is list and bool(_LABEL_TYPE.fullmatch(kind)), invalid
+        type(kind) is str and type(values) is list and bool(_LABEL_TYPE.fullmatch(kind)),
+        _BAD_LABELS,
     )
     if kind == "object":
         labels = objects(_name(values, -1))
     else:
-        _require(
-            set(map(type, values)) <= {{"bool": bool, "float64": float}.get(kind, int)}, invalid
-        )
+        item = bool if kind == "bool" else float if kind.startswith("float") else int
+        _require(set(map(type, values)) <= {item}, _BAD_LABELS)
     try:
         if kind != "object":
             labels = np.array(values, "int64" if "[" in kind else kind).view(kind)
-        is_sorted = (labels[:-1] < labels[1:]).all() and (labels == labels).all()
+        is_valid = not are_sorted or (
+            (labels[:-1] < labels[1:]).all() and (labels == labels).all() and None not in values
+        )
     except (TypeError, ValueError, OverflowError):
-        is_sorted = False
-    _require(bool(is_sorted) and not (kind == "object" and None in values), invalid)
-    return Groups(labels, has_missing)
+        is_valid = False
+    _require(bool(is_valid), _BAD_LABELS)
+    return labels
+
+
+def _groups(stored: Any, nan_policy: str, version: int) -> Groups:
+    keys = stored.pop("keys", None) if type(stored) is dict and version > 2 else None
+    _require(_has_keys(stored, "type", "labels", "missing"), _BAD_LABELS)
+    has_missing = stored.pop("missing")
+    _require(
+        has_missing is False or (has_missing is True and nan_policy == "propagate"), _BAD_LABELS
+    )
+    labels = _labels(stored, are_sorted=True)
+    if keys is None:
+        return Groups(labels, has_missing)
+    _require(
+        _has_keys(keys, "names", "levels") and set(map(type, keys.values())) == {list}, _BAD_LABELS
+    )
+    names, levels = (
+        _name(keys["names"], -1),
+        tuple(_labels(x, are_sorted=True) for x in keys["levels"]),
+    )
+    _require(len(set(names)) == len(names) == max(1, len(levels)) and len(levels) != 1, _BAD_LABELS)
+    count = math.prod(map(len, levels))
+    _require(
+        not levels or all(type(x) is int and 0 <= x < count for x in labels.tolist()), _BAD_LABELS
+    )
+    return Groups(labels, has_missing, levels, names)
+
+
+def _grid(stored: Any) -> tuple[Over | None, Grid | None]:
+    _require(_has_keys(stored, "axis", "dim", "kept"), _BAD_GRID)
+    axis, dim, kept = _name(stored["axis"], -1), _name(stored["dim"], -1), stored["kept"]
+    _require(_are_integers(axis) if dim is None else axis is None and type(dim) is tuple, _BAD_GRID)
+    _require(bool(axis or dim), _BAD_GRID)
+    if kept is None:
+        return Over(axis, dim), None
+    _require(_has_keys(kept, *Grid._fields) and type(kept["coords"]) is list, _BAD_GRID)
+    shape, dims = _name(kept["shape"], -1), _name(kept["dims"], -1)
+    coords = tuple(x and _labels(x, are_sorted=False) for x in kept["coords"])
+    _require(
+        _are_integers(shape) and min(shape, default=1) > 0 and len(coords) == len(shape), _BAD_GRID
+    )
+    _require(dims is None or (type(dims) is tuple and len(dims) == len(shape)), _BAD_GRID)
+    _require(
+        all(x is None or np.shape(x) == (y,) for x, y in zip(coords, shape, strict=True)), _BAD_GRID
+    )
+    return Over(axis, dim), Grid(shape, coords, dims, _name(kept["model_dim"], 0))
+
+
+def _are_integers(items: Any) -> bool:
+    return type(items) is tuple and all(type(each) is int for each in items)
 
 
 def _tally(

@@ -9,7 +9,7 @@ from .._compare.inference import comparison
 from .._compare.stretches import Stretches, joined, of_rows, of_tally, on_same_rows
 from .._core.reading import ROW
 from .._core.table import R2_METRIC, MetricSet
-from .._engine.tally import Tally, stacked
+from .._engine.tally import Tally, collapsed, stacked
 from .._inputs.job import Job
 from .._results.storage import Contents
 
@@ -44,6 +44,11 @@ class Goal(NamedTuple):
         for tally in new.tallies:
             tallies = stacked(tallies, tally, self.nan_policy)
         return Partial(tallies, joined(held.stretches, new.stretches))
+
+    def outcome(self, found: Partial | None) -> "Outcome":
+        if found is None or not any(found):
+            raise ValueError("there are no rows")
+        return Outcome(self, collapsed(found.tallies, self.nan_policy), found.stretches)
 
 
 class Outcome(NamedTuple):

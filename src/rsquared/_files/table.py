@@ -1,0 +1,195 @@
+"""Some files as one table, which is read here or on a Dask cluster."""
+
+import contextlib
+import functools
+import importlib.util
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from .._cluster.reduction import reduce_on
+from .._extras import require
+from .._results.display import listed
+from .._tables.batches import Batch, Result, fold, joined_if_any
+from .._tables.columns import Columns, Roles
+from .errors import naming
+from .paths import format_of, model_name
+from .request import Piece, Reading, notes
+
+Advance = Callable[[float], object]
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Files(NamedTuple):
+    paths: list[Path]
+    reading: Reading
+    client: Any = None
+    progress: bool = False
+    model_per_file: bool = False
+    shards: bool = False  # Else two files with the same targets are refused.
+
+    def reduce(
+        self,
+        columns: Columns,
+        read: Callable[[Batch], Result],
+        join: Callable[[Result, Result], Result],
+    ) -> Result | None:
+        may_be_models = not (self.shards or columns.on or columns.model_column)
+        return self.over(self._pieces(columns), read, join, may_be_models and len(self.paths) > 1)
+
+    def _pieces(self, columns: Columns) -> list[Any]:
+        require("pyarrow", "files")
+        from . import columnar, text
+
+        pieces: list[Any] = []
+        for path in self.paths:
+            with naming(path):
+                if (kind := format_of(path)) == "npy":
+                    raise ValueError("NPY files cannot be scored together with tables")
+                own: list[Any]
+                if kind != "text":
+                    own, roles = columnar.plan(
+                        path, self.reading, columns, len(self.paths) == 1, self.client is not None
+                    )
+                elif self.reading.model_axis in (None, 1, -1):
+                    own, roles = text.plan(path, self.reading, columns)
+                else:
+                    raise ValueError(
+                        "the models of a table are its columns, so leave model_axis= out"
+                    )
+                roles = self._named(roles, path, pieces[0] if pieces and own else None, columns)
+            pieces += [each._replace(roles=roles) for each in own]
+        left_out = {x: y for each in pieces for x, y in each.roles.left_out.items() if y}
+        for content in dict.fromkeys(left_out.values()):
+            names = [name for name, each in left_out.items() if each == content]
+            notes.info("columns of %s are not models: %s", content, listed(names))
+        return pieces
+
+    def _named(self, roles: Roles, path: Path, first: Any, columns: Columns) -> Roles:
+        if self.model_per_file:
+            stem = self._stems()[path]
+            return roles._replace(
+                names=tuple(f"{stem}/{x}" if roles.names[1:] else stem for x in roles.names)
+            )
+        if first is None or roles.model_column is not None:
+            return roles
+        # A short shard may not show what the first did: that a column only numbers the rows.
+        kept = [
+            at for at, x in enumerate(roles.models) if first.roles.left_out.get(x) != "row numbers"
+        ]
+        roles = roles._replace(
+            models=tuple(roles.models[x] for x in kept), names=tuple(roles.names[x] for x in kept)
+        ).spelt_like(first.roles)
+        if not columns.on and (odd := set(roles.names) ^ set(first.roles.names)):
+            raise ValueError(
+                f"its models differ from those of {first.path.name}, in {listed(sorted(odd))}. "
+                "Choose some with predictions=, or name the keys that pair rows in on="
+            )
+        return roles
+
+    def _stems(self) -> dict[Path, str]:
+        return _names_of(tuple(self.paths))
+
+    def over(
+        self,
+        pieces: Sequence[Piece],
+        read: Callable[[Any], Result],
+        join: Callable[[Result, Result], Result],
+        checks_targets: bool = False,
+    ) -> Result | None:
+        leaf, joined = (
+            functools.partial(_read, read, join, checks_targets),
+            functools.partial(_joined, join),
+        )
+        with _progress_bar(sum(x.size for x in pieces), self.progress) as advance:
+            if self.client is None or not pieces:
+                found = fold(joined, (leaf(piece, advance) for piece in pieces))
+            else:
+                delayed = require("dask", "dask").delayed
+                leaves = [delayed(functools.partial(leaf, piece, float))() for piece in pieces]
+                found = reduce_on(self.client, leaves, joined, [x.size for x in pieces], advance)
+        if found is None or found.result is None:
+            others = " and the others" if len(self.paths) > 1 else ""
+            raise ValueError(f"{self.paths[0]}{others}: there are no rows")
+        _refuse_same_targets(found.digests)
+        return cast(Result, found.result)
+
+
+@functools.lru_cache(maxsize=1)
+def _names_of(paths: tuple[Path, ...]) -> dict[Path, str]:
+    """Of the models: each file's name, or its path if names repeat."""
+    names = {path: model_name(path) for path in paths}
+    if len(set(names.values())) == len(paths):
+        return names
+    root = os.path.commonpath([each.absolute() for each in paths])
+    return {path: path.absolute().relative_to(root).as_posix() for path in paths}
+
+
+@contextlib.contextmanager
+def _progress_bar(size: float, is_wanted: bool) -> Iterator[Advance]:
+    # NPY needs no extra, and then goes without.
+    if not (is_wanted and sys.stderr.isatty() and importlib.util.find_spec("tqdm")):
+        yield float
+        return
+    tqdm = require("tqdm", "files").tqdm
+    with tqdm(desc="Scoring", total=int(size), unit="B", unit_scale=True, leave=False) as bar:
+        yield lambda done: bar.update(min(int(done), bar.total - bar.n))
+
+
+class _FromFiles(NamedTuple):
+    path: Path  # the first that it came from
+    result: Any
+    digests: tuple[tuple[Path, int], ...]  # of the targets of each piece
+
+
+def _read(
+    read: Callable[[Any], Any],
+    join: Callable[[Any, Any], Any],
+    checks_targets: bool,
+    piece: Piece,
+    advance: Advance,
+) -> _FromFiles:
+    result, digest = None, 0
+    with naming(piece.path):
+        for batch, size in piece.batches():
+            result = joined_if_any(join, result, read(batch))
+            digest += _digest(batch) if checks_targets else 0
+            advance(size)
+    return _FromFiles(piece.path, result, ((piece.path, digest),) * checks_targets)
+
+
+def _joined(join: Callable[[Any, Any], Any], held: _FromFiles, new: _FromFiles) -> _FromFiles:
+    with naming(new.path):
+        return _FromFiles(
+            held.path, joined_if_any(join, held.result, new.result), held.digests + new.digests
+        )
+
+
+def _digest(batch: Batch) -> int:
+    """Of the targets in any order. Whole numbers agree by chance, so their order counts too."""
+    values = np.asarray(batch.numbers[batch.roles.numeric[0]], float)
+    if len(values) < 3 or not (values[1:] != values[0]).any():
+        return 0
+    mixed = values.view(np.uint64) * _MIXER
+    mixed ^= mixed >> np.uint64(29)
+    if (values[:64] % 1 == 0).all():
+        mixed *= np.arange(batch.rows[0], batch.rows[-1] + 1, dtype=np.uint64)
+    return int(mixed.sum())
+
+
+def _refuse_same_targets(digests: Iterable[tuple[Path, int]]) -> None:
+    of_files: Counter[Path] = Counter()
+    for path, digest in digests:
+        of_files[path] += digest
+    first: dict[int, Path] = {}
+    for path, digest in of_files.items():
+        if digest and (other := first.setdefault(digest % 2**64, path)) != path:
+            raise ValueError(
+                f"{other} and {path} have the same targets. If each file is a model, pass "
+                "model_per_file=True; if they hold different rows, pass shards=True"
+            )

@@ -1,0 +1,73 @@
+"""Refuse a row that sums others. Scored as data, it would swamp them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._inputs.blocks import Array
+
+_COLUMNS, _FOOTER_ROWS, _FEWEST_SUMMED, _FIRST_ROWS = 4, 5, 3, 2**14
+_ROUNDING = 1e-3
+
+
+def _are_equal(sums: Array, rows: Array) -> Array:
+    """Whether rows hold these sums in every column. The first axis runs over columns."""
+    return np.asarray((abs(sums - rows) <= _ROUNDING * abs(rows)).all(axis=0) & rows.any(axis=0))
+
+
+class Totals:
+    """Told by their arithmetic, in the target and the first models, whatever they are called."""
+
+    def __init__(self) -> None:
+        self._count, self._sums = 0, np.zeros(1)
+        self._first: tuple[Array, int] | None = None
+        self._last: list[tuple[Array, int]] = []
+
+    def add(self, columns: Sequence[Any], rows: Sequence[int]) -> None:
+        if len(columns) < 2:
+            return
+        values = np.array([np.ma.filled(each, 0) for each in columns[:_COLUMNS]], float)
+        values[~np.isfinite(values)] = 0
+        with np.errstate(all="ignore"):
+            if self._first is None:
+                self._first = values[:, 0], rows[0]
+                for shift in (0, 1):  # Subtotals may stand below their rows, or above.
+                    _refuse_subtotals(values[:, :_FIRST_ROWS], rows, shift)
+            self._count, self._sums = self._count + len(rows), self._sums + values.sum(axis=1)
+        ends = range(max(0, len(rows) - _FOOTER_ROWS), len(rows))
+        self._last = [*self._last, *((values[:, at], rows[at]) for at in ends)][-_FOOTER_ROWS:]
+
+    def finish(self) -> None:
+        if self._first is None:
+            return
+        rest = self._sums
+        with np.errstate(all="ignore"):
+            if self._count > _FEWEST_SUMMED and _are_equal(rest - self._first[0], self._first[0]):
+                raise _refusal(self._first[1])
+            for values, row in self._last[::-1][: max(0, self._count - _FEWEST_SUMMED)]:
+                if _are_equal(rest := rest - values, values):
+                    raise _refusal(row)
+
+
+def _refuse_subtotals(values: Array, rows: Sequence[int], is_above: int) -> None:
+    """One may be chance, so the next group must have one too. Each is the largest of its group."""
+    start, found = 0, list[int]()
+    while len(found) < 2:
+        rest = values[:, start:]
+        if rest.shape[1] < _FEWEST_SUMMED:
+            return
+        totals = rest[:, :1] if is_above else rest
+        ends = np.flatnonzero(_are_equal(rest.cumsum(axis=1) - totals, totals)[2:]) + 2
+        if not ends.size:
+            return
+        group, at = abs(rest[0, : ends[0] + 1]), 0 if is_above else ends[0]
+        if np.count_nonzero(group >= group[at]) > 1:
+            return
+        found.append(start + at)
+        start += ends[0] + 1
+    raise _refusal(rows[found[0]])
+
+
+def _refusal(row: int) -> ValueError:
+    return ValueError(f"row {row} is a total of other rows; delete it")

@@ -1,0 +1,1 @@
+"""Targets of any number of dimensions, reduced over some of them."""

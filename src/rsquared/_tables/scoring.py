@@ -1,0 +1,71 @@
+"""One pass over any table: wide, in long form, or beside a truth."""
+
+import functools
+
+import numpy as np
+
+from .._engine.tally import Tally, check_size
+from .._extras import require
+from .._inputs.group_labels import Groups, as_list
+from .batches import Batch, Table
+from .columns import Columns
+from .partials import Goal, Outcome, Partial
+
+
+def outcome_of(table: Table, columns: Columns, goal: Goal, truth: Table | None) -> Outcome:
+    if columns.on:
+        require("pyarrow", "files")
+        from .joining import joined_outcome
+        from .truth import Truth
+
+        known = Truth.implied_by(table, columns) if truth is None else Truth.read(truth, columns)
+        return joined_outcome(table, known, goal)
+    if truth is not None:
+        raise ValueError("truth= needs on= to name the key columns that pair its rows")
+    is_long, has_no_units = (
+        columns.model_column is not None,
+        goal.is_comparison and not columns.group_by,
+    )
+    if is_long and (goal.nan_policy == "common" or has_no_units):
+        raise ValueError(
+            "to pair the rows of different models in long form, name their keys in on="
+        )
+    outcome = goal.outcome(
+        table.reduce(columns, functools.partial(_read, columns, goal), goal.join)
+    )
+    return (
+        outcome._replace(tally=_by_model(outcome.tally)) if is_long and outcome.tally else outcome
+    )
+
+
+def _read(columns: Columns, goal: Goal, batch: Batch) -> Partial:
+    return goal.read(batch.job(columns))
+
+
+def _by_model(tally: Tally) -> Tally:
+    """With its last key as the axis of the models."""
+    states, keyed = tally.states, tally.layout.groups
+    assert keyed is not None
+    if keyed.has_missing or not len(keyed):
+        raise ValueError(
+            "some rows name no model or no group" if len(keyed) else "no rows are left to score"
+        )
+    layout = tally.layout._replace(has_models=True, groups=None)
+    if not keyed.levels:
+        return Tally(states[:, :, 0], layout._replace(model_names=tuple(keyed.as_list())))
+    *levels, names = keyed.levels
+    (rest, group_at), (models, model_at) = (
+        np.unique(each, return_inverse=True)
+        for each in (keyed.labels // len(names), keyed.digits()[-1])
+    )
+    if len(levels) == 1:
+        groups = Groups(levels[0][rest.astype(np.intp)], names=keyed.names[:-1])
+    else:
+        groups = Groups(rest, False, tuple(levels), keyed.names[:-1])
+    check_size(len(groups), len(models), 1, layout.metrics.fields)
+    pivoted = np.zeros((len(states), len(groups), len(models), 1))
+    if pivoted.size == states.size:  # Every model has every group, and they are in order already.
+        pivoted = states.reshape(pivoted.shape)
+    else:
+        pivoted[:, group_at, model_at] = states[:, :, 0]
+    return Tally(pivoted, layout._replace(groups=groups, model_names=tuple(as_list(names[models]))))

@@ -1,0 +1,144 @@
+"""`axis=` and `dim=` against the textbook formula in NumPy."""
+
+import itertools
+import pickle
+
+import array_api_strict as strict
+import numpy as np
+import pytest
+import xarray as xr
+
+import rsquared as rs
+from rsquared._grids import boxes
+
+from ..helpers import peak_mib
+
+DIMS = ("time", "lat", "lon")
+AXES = [each for count in (1, 2, 3) for each in itertools.combinations(range(3), count)]
+
+
+def textbook(true, pred, weight, axes):
+    """The models come first in `pred`."""
+    weight = np.where(np.isnan(true), 0, weight)
+    mean = np.nansum(weight * true, axes, keepdims=True) / weight.sum(axes, keepdims=True)
+    errors = np.nansum(weight * (pred - true) ** 2, tuple(each + 1 for each in axes))
+    return 1 - errors / np.nansum(weight * (true - mean) ** 2, axes)
+
+
+@pytest.fixture
+def grid(rng):
+    coords = {"time": np.arange("2024-01", "2025-01", dtype="M8[M]").astype("M8[ns]")}
+    coords |= {"lat": np.linspace(-60, 60, 7), "lon": np.arange(9)}
+    true = xr.DataArray(rng.normal(size=(12, 7, 9)), coords, DIMS)
+    noise = xr.DataArray(rng.normal(size=(3, 12, 7, 9)), {"run": list("abc")}, ("run", *DIMS))
+    pred = noise + true
+    true[3, 2, 1] = np.nan
+    return true, pred, np.cos(np.deg2rad(true.lat))
+
+
+@pytest.fixture(params=[2**23, 100])
+def box_size(request, monkeypatch):
+    monkeypatch.setattr(boxes, "_BOX_VALUES", request.param)
+
+
+@pytest.mark.parametrize("axes", AXES)
+def test_any_axes_of_plain_arrays(grid, box_size, axes):
+    true, pred, weight = (each.values for each in grid)
+    expected = textbook(true, pred, weight[:, None], axes)
+    options = {"axis": axes, "sample_weight": weight[None, :, None], "nan_policy": "omit_target"}
+    for own, axis in (
+        (pred, 0),
+        (np.moveaxis(pred, 0, -1).copy(), -1),
+        (dict(enumerate(pred)), None),
+    ):
+        np.testing.assert_allclose(
+            rs.r2_score(true, own, model_axis=axis, **options), expected, 1e-11
+        )
+    masked = np.ma.masked_invalid(np.asfortranarray(true))
+    np.testing.assert_allclose(rs.score(masked, pred[0], **options).r2, expected[0], 1e-11)
+
+
+@pytest.mark.parametrize("axes", AXES)
+@pytest.mark.parametrize("form", ["memory", "dask", "netcdf"])
+def test_dimensions_pair_by_name(grid, box_size, tmp_path, axes, form):
+    true, pred, weight = grid
+    expected = textbook(true.values, pred.values, weight.values[:, None], axes)
+    pred = pred.transpose("lon", "run", "time", "lat")
+    if form == "dask":
+        true, pred = true.chunk(time=5), pred.chunk(run=2, lat=4)
+    elif form == "netcdf":
+        pred.rename("p").to_netcdf(tmp_path / "p.nc", encoding={"p": {"chunksizes": (4, 1, 5, 7)}})
+        pred = xr.open_dataarray(tmp_path / "p.nc")
+    with pred:
+        found = rs.score(
+            true, pred, dim=[DIMS[x] for x in axes], sample_weight=weight, nan_policy="omit"
+        ).r2
+    kept = [each for at, each in enumerate(DIMS) if at not in axes]
+    coords = {"run": list("abc")} | {each: true[each] for each in kept}
+    xr.testing.assert_allclose(found, xr.DataArray(expected, coords, ["run", *kept]), rtol=1e-11)
+
+
+def test_a_prediction_is_broadcast_and_groups_follow_the_reduced_axis(grid, box_size):
+    true = grid[0].fillna(0)
+    scores = rs.score(true, {"climate": true.mean("time"), "exact": true}, dim="time")
+    np.testing.assert_allclose(scores["climate"].r2, 0, atol=1e-14)
+    np.testing.assert_allclose(scores.r2_against(true.mean("time").T), scores.r2, atol=1e-14)
+    assert scores.to_pandas().set_index(["model", "lat", "lon"]).r2["exact", 20.0, 3] == 1
+    by_season = rs.score(true, grid[1], dim="time", groups=true.time.dt.season).r2
+    summer = true.time.dt.season == "JJA"
+    expected = textbook(true[summer].values, grid[1][:, summer].values, 1, (0,))
+    np.testing.assert_allclose(by_season.sel(group="JJA"), expected, rtol=1e-10)
+    adjusted = rs.adjusted_r2_score(true, grid[1], n_features=2, dim="time")
+    xr.testing.assert_allclose(adjusted, 1 - (1 - rs.r2_score(true, grid[1], axis=0)) * 11 / 9)
+
+
+@pytest.mark.parametrize("dim", ["time", "lon"])
+def test_a_stream_is_stored_and_keeps_its_grid(grid, dim):
+    true, pred, _ = grid
+    total = rs.Accumulator(dim=dim, nan_policy="omit")
+    for part in ({dim: slice(4)}, {dim: slice(4, None)}):
+        total = pickle.loads(pickle.dumps(total))
+        total.update(true[part], pred[part])
+    whole = rs.score(true, pred, dim=dim, nan_policy="omit").mae
+    xr.testing.assert_allclose(rs.Accumulator.from_bytes(total.to_bytes()).result().mae, whole)
+    total = pickle.loads(pickle.dumps(total))
+    with pytest.raises(ValueError, match="coordinates of 'lat'"):
+        total.update(true[:, ::-1], pred[:, :, ::-1])
+    with pytest.raises(ValueError, match="keeps"):
+        total.update(true.T, pred)
+
+
+def test_refusals(grid):
+    true, pred, weight = grid
+    cases = [
+        ("coordinates of 'lat'", (true, pred[:, :, ::-1]), {"dim": "time"}),
+        ("coordinates of 'lon'", (true, pred.assign_coords(lon=pred.lon + 1)), {"dim": "time"}),
+        ("coordinates of 'lat'", (true, pred), {"dim": "time", "sample_weight": weight[::-1]}),
+        ("one length", (true, pred[:, 1:]), {"dim": "time"}),
+        ("no dimension 'day'", (true, pred), {"dim": "day"}),
+        ("not both", (true, pred), {"dim": "time", "axis": 0}),
+        ("out of range", (true, pred), {"axis": 3}),
+        ("twice", (true, pred), {"axis": (0, -3)}),
+        ("model_axis", (true.values, pred.values), {"axis": 0}),
+        ("leave multioutput", (true, pred), {"axis": 0, "multioutput": "variance_weighted"}),
+        ("3 of axis time.*2 of axis lat, 1 of axis lon", (true, pred), {"dim": "time"}),
+    ]
+    for message, arguments, options in cases:
+        with pytest.raises(ValueError, match=message):
+            rs.r2_score(*arguments, **options)
+
+
+@pytest.mark.parametrize("axes", [(0,), (1, 2)])
+def test_a_grid_is_not_copied(rng, axes):
+    true = rng.normal(size=(2000, 20, 25))
+    pred, weight = np.array([true] * 4), np.ones((1, 20, 1))
+    assert (
+        peak_mib(lambda: rs.r2_score(true, pred, model_axis=0, axis=axes, sample_weight=weight)) < 3
+    )
+
+
+def test_an_array_on_another_device_is_brought_over(rng):
+    true, pred = rng.normal(size=(2, 40, 3))
+    moved = [strict.asarray(each, device=strict.Device("device1")) for each in (true, pred)]
+    assert rs.r2_score(*moved) == pytest.approx(rs.r2_score(true, pred), rel=1e-13)
+    np.testing.assert_allclose(rs.r2_score(*moved, axis=1), rs.r2_score(true, pred, axis=1))
