@@ -22,7 +22,7 @@ from .readers import TableFile, reader_of
 from .request import Reading
 from .slabs import Slabs
 
-_SLAB_BYTES = 2**23  # Decoded at once by each thread.
+_SLAB_BYTES = 2**24  # Decoded at once by each thread.
 _TEXT_BYTES = 64  # for a cell, with its copies
 _BATCH_ROWS = 2**17  # Short parts are joined up to this.
 _SHARED_FROM_BYTES = 2**19
@@ -81,7 +81,7 @@ class ColumnarPiece(NamedTuple):
             size = (run.rows or 0) * width * len(roles.wide)
             if run.rows and size > _SHARED_FROM_BYTES:
                 rows = range(first, first := first + run.rows)
-                slabs = max(-(-size // _SLAB_BYTES), 2 * get_num_threads())
+                slabs = max(-(-size // _SLAB_BYTES), get_num_threads())
                 shape, load = (run.rows, len(roles.wide)), functools.partial(slab, run, rows)
                 with Slabs(shape, max(1, shape[1] // slabs), load) as wide:
                     yield self._batch(reader.read(run.parts, own), wide, rows, cells), share

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from .._engine.limits import get_num_threads
 from .._inputs.adapters import stack
+from .._tables.ahead import mapped_ahead
 from .._tables.batches import Batch
 from .._tables.columns import ROW_NUMBER, Columns, Roles, assign_roles
-from .ahead import decoded_ahead
 from .cells import EMPTY, MISSING_NUMBERS, SAMPLE_ROWS, Cells, may_be_rounded
 from .codes import codes_in, is_number
 from .header import LONGEST_LINE, SPACES, Dialect, fields, find_dialect, opened
@@ -21,6 +22,7 @@ from .request import Reading, notes
 from .totals import Totals
 
 _BLOCK_BYTES, _FEWEST_BLOCK_ROWS, _SAMPLE_BYTES = 2**22, 256, 2**21
+_SMALLEST_SHARED = 2**18  # bytes, for which a thread is worth starting
 _MOST_WITNESSES, _MOST_WRAPS = 32, 1000
 
 
@@ -58,7 +60,7 @@ class TextFile(NamedTuple):
             return *item, parser.typed(item[0], mark)
 
         count, done, block = 0, 0, b""
-        for block, position, typed in decoded_ahead(
+        for block, position, typed in mapped_ahead(
             attempt, _blocks(self.path, self.reading, self.dialect)
         ):
             is_sure = typed is not None and (cells.mark == mark or mark.encode() not in block)
@@ -100,7 +102,8 @@ def _blocks(
     path: Path, reading: Reading, dialect: Dialect, size: int | None = None
 ) -> Iterator[tuple[bytes, int]]:
     """Whole lines, with the bytes of the file that are read so far."""
-    size = size or max(_BLOCK_BYTES, _FEWEST_BLOCK_ROWS * 16 * len(dialect.names))
+    shared = max(_SMALLEST_SHARED, path.stat().st_size // (2 * get_num_threads()) + 1)
+    size = size or max(min(_BLOCK_BYTES, shared), _FEWEST_BLOCK_ROWS * 16 * len(dialect.names))
     with opened(path, reading.encoding) as (content, raw):
         for start in range(0, dialect.start, size):
             content.read(min(size, dialect.start - start))

@@ -224,11 +224,18 @@ class Numbering:
 
     def _groups_by_part(self) -> Iterator[tuple[slice, Array]]:
         for rows, (codes, table, least) in self.of_rows(slice(0, self._starts[-1])):
-            yield rows, table.take(codes.astype(np.int64) - least if least else codes)
+            for start in range(0, len(codes), _UNIT_ROWS):  # So that temporaries stay in the cache.
+                own = codes[start : start + _UNIT_ROWS].astype(np.intp) - least
+                yield (
+                    slice(first := rows.start + start, first + len(own)),
+                    table.take(own, mode="clip"),
+                )
 
     def of_all_rows(self) -> Array:
-        parts = [groups for _, groups in self._groups_by_part()]
-        return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int32), *parts])
+        groups = np.empty(self._starts[-1], np.int32)
+        for rows, own in self._groups_by_part():
+            groups[rows] = own
+        return groups
 
     def rows_without_label(self) -> Iterator[Array]:
         for rows, groups in self._groups_by_part():

@@ -65,7 +65,8 @@ def as_list(labels: Array) -> list[Any]:
 
 def number_of(digits: Sequence[Array], levels: Sequence[Array]) -> Array:
     """Labels of several keys, from positions in their levels. They sort as their tuples would."""
-    number = digits[0].astype(np.int64 if math.prod(map(len, levels)) < 2**62 else object)
+    count = math.prod(len(each) + 1 for each in levels)
+    number = digits[0].astype(np.int32 if count < 2**31 else np.int64 if count < 2**63 else object)
     for digit, level in zip(digits[1:], levels[1:], strict=True):
         number *= len(level)
         number += digit
@@ -99,7 +100,7 @@ def union(a: Groups, b: Groups) -> tuple[Groups, list[Array]]:
         ]
     else:
         parts = [a.spelt_out(), b.spelt_out()]
-    labels, positions = _distinct(parts)
+    labels, positions = _distinct([x.astype(np.int64) if x.dtype == np.int32 else x for x in parts])
     names = a.names if a.names == b.names else ()
     return Groups(labels, a.has_missing or b.has_missing, levels, names), [
         np.append(found, len(labels)) if each.has_missing else found

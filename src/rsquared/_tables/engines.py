@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from .._cluster.reduction import tree
 from .._extras import require
 from .._inputs.containers import Kind, kind_of
+from .ahead import mapped_ahead
 from .batches import Batch, Result, Table, fold, joined_if_any
 from .columns import Columns, Roles
 from .frames import batch_of, is_frame, length_of, needed, roles_in, rows_of, with_keys_as_columns
@@ -63,11 +64,17 @@ class _InMemory(NamedTuple):
         join: Callable[[Result, Result], Result],
     ) -> Result | None:
         frame = with_keys_as_columns(self.frame, columns)
-        roles, parts = roles_in(frame, columns), iter([frame])
-        if columns.on and columns.predictions is not None:  # A join takes memory for each row.
-            starts = range(0, length_of(frame), _BATCH_VALUES)
-            parts = (rows_of(frame, slice(x, x + _BATCH_VALUES)) for x in starts)
-        return fold(join, _read_all(parts, roles, read))
+        roles, rows = roles_in(frame, columns), length_of(frame)
+        if not columns.on or columns.predictions is None:
+            return fold(join, _read_all([frame], roles, read))
+
+        # A join takes memory for each row, and one core.
+        def read_from(start: int) -> Result:
+            return read(
+                batch_of(rows_of(frame, slice(start, start + _BATCH_VALUES // 4)), roles, start)
+            )
+
+        return fold(join, mapped_ahead(read_from, range(0, rows, _BATCH_VALUES // 4)))
 
 
 class _Streamed(NamedTuple):

@@ -1,4 +1,4 @@
-"""Decode on all cores, a little ahead of the scoring."""
+"""Work on several batches at once, a little ahead of their use."""
 
 import collections
 import itertools
@@ -9,21 +9,21 @@ from typing import TypeVar
 from .._engine.limits import get_num_threads
 
 Item = TypeVar("Item")
-Decoded = TypeVar("Decoded")
+Mapped = TypeVar("Mapped")
 
 
-def decoded_ahead(decode: Callable[[Item], Decoded], items: Iterable[Item]) -> Iterator[Decoded]:
+def mapped_ahead(function: Callable[[Item], Mapped], items: Iterable[Item]) -> Iterator[Mapped]:
     """In order. One item alone is not worth a thread."""
     items, threads = iter(items), get_num_threads()
     first = list(itertools.islice(items, 2))
     if len(first) < 2 or threads == 1:
-        yield from map(decode, itertools.chain(first, items))
+        yield from map(function, itertools.chain(first, items))
         return
     pool = ThreadPoolExecutor(threads, "rsquared")
-    waiting = collections.deque(pool.submit(decode, first.pop(0)) for _ in range(2))
+    waiting = collections.deque(pool.submit(function, first.pop(0)) for _ in range(2))
     try:
         for item in items:
-            waiting.append(pool.submit(decode, item))
+            waiting.append(pool.submit(function, item))
             if len(waiting) > threads + 1:
                 yield waiting.popleft().result()
         while waiting:
