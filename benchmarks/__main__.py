@@ -65,7 +65,7 @@ def report(job, wants_peer):
 def report_processes():
     cold, warm, sklearn = processes.start_up()
     print(f"\nNew process to first score; scikit-learn takes {duration(sklearn)}.")
-    for name, seconds, target in (("Warm cache", warm, 0.6), ("Cold cache", cold, 4)):
+    for name, seconds, target in (("Warm cache", warm, 0.5), ("Cold cache", cold, 4)):
         ratio = seconds / sklearn
         print(
             f"- {name}: {duration(seconds)}, {ratio:.2f}×; ≤ {target}×: {verdict(ratio <= target)}"

@@ -10,8 +10,10 @@ from ._compare.functions import compare
 from ._engine.limits import get_num_threads, set_num_threads
 from ._files.functions import accumulate_files, compare_files, score_files
 from ._linear.accumulator import LinearAccumulator
+from ._linear.blend import Blend
+from ._linear.cross_validation import cross_validate_subsets
 from ._linear.fit import LinearFit
-from ._linear.subsets import SubsetScores
+from ._linear.subsets import HeldOutScores, SubsetScores
 from ._results.metrics import UndefinedMetricWarning
 from ._results.scores import FTest, Scores
 from ._tables.functions import accumulate_table, compare_table, score_table
@@ -25,8 +27,10 @@ __version__ = "0.3.0"
 
 __all__ = [
     "Accumulator",
+    "Blend",
     "Comparison",
     "FTest",
+    "HeldOutScores",
     "LinearAccumulator",
     "LinearFit",
     "Scores",
@@ -38,6 +42,7 @@ __all__ = [
     "compare",
     "compare_files",
     "compare_table",
+    "cross_validate_subsets",
     "get_num_threads",
     "r2_score",
     "rolling_r2",

@@ -19,6 +19,7 @@ import pytest
 import rsquared as rs
 from rsquared._cli.main import main
 from rsquared._files import text
+from rsquared._files.totals import Totals
 
 from ..helpers import P, Y
 
@@ -116,6 +117,18 @@ def test_totals_are_told_by_their_arithmetic(run, rng, where):
     assert "is a total of other rows" in run("score a.csv -t y", a_csv=content)[1]
 
 
+def test_data_is_not_taken_for_a_comment_units_or_a_total(run, rng):
+    for cell, row in (("#DIV/0!", 3), ("n.d.", 1), ("?", 1), ("<LOD", 1)):
+        lines = CLEAN.split()
+        lines.insert(row, f"{cell},{cell}")
+        assert f"holds {cell!r} at row {row}" in run("score a.csv -t y", a_csv="\n".join(lines))[1]
+    assert "units: ['mm', 'mm']" in run("score a.csv -t y", a_csv="y,p\nmm,mm" + CLEAN[3:])[1]
+    for stars in rng.integers(1, 6, (1000, 500)):
+        totals = Totals()
+        totals.add([stars, stars + rng.integers(-1, 2, 500)], range(500))
+        totals.finish()
+
+
 def test_a_file_for_each_model(run):
     files = {"rf_csv": CLEAN, "xgb_csv": "y,p\n1,4\n2,3\n3,2\n4,1\n"}
     error = run("score rf.csv xgb.csv -t y", **files)[1]
@@ -124,14 +137,15 @@ def test_a_file_for_each_model(run):
     assert run("score rf.csv xgb.csv -t y --model-per-file")[0] == {"rf": 0.8, "xgb": -3}
     assert run("score rf.csv xgb.csv -t y --shards")[0] == {"p": -1.1}
     shuffled = "y,p\n4,1\n2,3\n3,2\n1,4\n"
+    assert "--shards" in run("score rf.csv b.csv -t y", b_csv=shuffled)[1]
     assert "--on" in run("score rf.csv b.csv -t y --model-per-file", b_csv=shuffled)[1]
 
 
 def test_files_join_by_keys(run):
     files = {
         "truth_csv": "id,y\na,1\nb,2\nc,3\nd,4\n",
-        "rf_csv": "id,p\nd,5\nb,2\nc,3\na,1\n",
-        "xgb_csv": "id,p\nb,3\na,4\nc,2\nd,1\n",
+        "rf_csv": "id,y\nd,5\nb,2\nc,3\na,1\n",
+        "xgb_csv": "id,y\nb,3\na,4\nc,2\nd,1\n",
     }
     command = "score '*.csv' -t y --truth truth.csv --on id"
     assert "--model-per-file" in run(command, **files)[1]

@@ -169,12 +169,14 @@ def test_every_subset_against_lstsq(degenerate, intercept):
     for number, mask in enumerate(masks):
         design = values.to_numpy()[:, mask].round(13)
         coef, _, rank, _ = np.linalg.lstsq(design, target, rcond=1e-10)
-        unexplained = ((target - design @ coef) ** 2).sum() / (target @ target)
+        has_ones = not intercept and "flat" in x.columns[mask]
+        spread = target - has_ones * target.mean()
+        unexplained = ((target - design @ coef) ** 2).sum() / (spread @ spread)
         total = 300 - intercept
         assert scores.rank[number] == rank
         assert scores.r2[number] == pytest.approx(1 - unexplained, abs=1e-10)
         assert scores.adjusted_r2[number] == pytest.approx(
-            1 - unexplained * total / (total - rank), abs=1e-10
+            1 - unexplained * (total - has_ones) / (total - rank), abs=1e-10
         )
     rs.set_num_threads(3)
     named = accumulator.score_subsets([scores.columns(each)[::-1] for each in range(len(scores))])
@@ -315,7 +317,7 @@ def test_a_fit_is_scored_by_the_names_of_its_features(rng):
     for rows, fit, message in [
         (x[["a", "c"]], fits["ab"], "these rows lack: 'b'"),
         (x.to_numpy(), fits["ab"], "pass its coef and its intercept"),
-        (x[["a", "b"]], unnamed, "3 features without names"),
+        (x[["a", "b"]], unnamed, "3 features, which without names"),
     ]:
         with pytest.raises(ValueError, match=message):
             accumulated(rows, y).score(fit)

@@ -1,14 +1,13 @@
 """`compare`."""
 
 import functools
-import numbers
 from typing import Any
 
 from .._api.dispatch import OneBatch, batches_of, tally_of
 from .._engine.tally import Tally, pooled
 from .._inputs.faults import NanPolicy, checked_nan_policy
 from .._inputs.job import MODEL, Arguments, Job
-from .._results.options import position_of
+from .._results.options import checked_confidence, position_of
 from .comparison import Comparison
 from .inference import comparison
 from .stretches import joined, of_groups, of_rows, of_tally, on_same_rows
@@ -54,11 +53,3 @@ def compare(
 
 def _by_group(job: Job) -> Tally:
     return tally_of(on_same_rows(job))
-
-
-def checked_confidence(confidence: Any) -> float:
-    if not isinstance(confidence, numbers.Real):
-        raise TypeError(f"confidence must be a number, not {confidence!r}")
-    if not 0 < float(confidence) < 1:
-        raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does, not {confidence!r}")
-    return float(confidence)

@@ -12,9 +12,9 @@ from typing import Any, TypeAlias, Unpack
 
 from .._api.accumulator import Accumulator
 from .._compare.comparison import Comparison
-from .._compare.functions import checked_confidence
 from .._engine.tally import Tally
 from .._inputs.job import checked_integer
+from .._results.options import checked_confidence
 from .._results.scores import Scores
 from .._tables.columns import ROW_NUMBER
 from .._tables.engines import as_table

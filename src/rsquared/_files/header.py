@@ -5,7 +5,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from .request import Reading
 SPACES = "spaces"  # as a separator, any run of them
 LONGEST_LINE = 2**24
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^"]*$')
+_UNIT = re.compile(r"[\[(].*[\])]|[^.?<>#*-][^.?<>#]*")  # as "m/s" is, and "n.d." or "<LOD" is not
 _MOST_LINES_ABOVE, _MOST_HEADERS_TRIED, _ROWS_CHECKED = 1000, 20, 5  # Comments do not count.
 _MOST_WRAPS = 100  # line breaks inside the cells of a header
 
@@ -29,6 +30,7 @@ class Dialect(NamedTuple):
     start: int  # the bytes above the rows, in UTF-8
     names: list[str]
     first_rows: list[list[str]]
+    units: Sequence[str] = ()  # the cells of a line between the header and the rows
 
 
 @contextlib.contextmanager
@@ -117,7 +119,11 @@ def _candidates(path: Path, reading: Reading, wanted: str) -> Iterator[Dialect]:
             if not reading.header:
                 dialect = dialect._replace(names=[str(x + 1) for x in range(len(dialect.names))])
             elif below and len(dialect.first_rows) > 1 and _are_units(dialect, wanted, reading):
-                dialect = dialect._replace(start=below[0][1], first_rows=dialect.first_rows[1:])
+                dialect = dialect._replace(
+                    start=below[0][1],
+                    first_rows=dialect.first_rows[1:],
+                    units=dialect.first_rows[0],
+                )
             if matching(wanted, dialect.names):
                 yield dialect
 
@@ -128,7 +134,7 @@ def _are_units(dialect: Dialect, wanted: str, reading: Reading) -> bool:
     if not (matching(wanted, dialect.names) and len(first) == len(second) == len(dialect.names)):
         return False
     at, content = dialect.names.index(matching(wanted, dialect.names)[0]), Cells(reading).content
-    if is_number(first[at]) or matching(wanted, first):
+    if is_number(first[at]) or matching(wanted, first) or not _UNIT.fullmatch(first[at].strip()):
         return False
     return content(pa.array([first[at]])) == content(pa.array(first)) == "text" and not content(
         pa.array([second[at]])

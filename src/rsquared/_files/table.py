@@ -78,13 +78,7 @@ class Files(NamedTuple):
             )
         if first is None or roles.model_column is not None:
             return roles
-        # A short shard may not show what the first did: that a column only numbers the rows.
-        kept = [
-            at for at, x in enumerate(roles.models) if first.roles.left_out.get(x) != "row numbers"
-        ]
-        roles = roles._replace(
-            models=tuple(roles.models[x] for x in kept), names=tuple(roles.names[x] for x in kept)
-        ).spelt_like(first.roles)
+        roles = roles.spelt_like(first.roles)
         if not columns.on and (odd := set(roles.names) ^ set(first.roles.names)):
             raise ValueError(
                 f"its models differ from those of {first.path.name}, in {listed(sorted(odd))}. "
@@ -171,13 +165,13 @@ def _joined(join: Callable[[Any, Any], Any], held: _FromFiles, new: _FromFiles) 
 
 
 def _digest(batch: Batch) -> int:
-    """Of the targets in any order. Whole numbers agree by chance, so their order counts too."""
+    """Of the targets in any order. Counts and grades agree by chance, so their order counts."""
     values = np.asarray(batch.numbers[batch.roles.numeric[0]], float)
     if len(values) < 3 or not (values[1:] != values[0]).any():
         return 0
     mixed = values.view(np.uint64) * _MIXER
     mixed ^= mixed >> np.uint64(29)
-    if (values[:64] % 1 == 0).all():
+    if len(np.unique(start := values[:64])) < len(start) and (start % 1 == 0).all():
         mixed *= np.arange(batch.rows[0], batch.rows[-1] + 1, dtype=np.uint64)
     return int(mixed.sum())
 

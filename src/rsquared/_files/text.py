@@ -211,12 +211,18 @@ class _Parser:
             raise
 
     def _if_data(self, line: re.Match[bytes]) -> bytes:
-        """A line that begins with # is a comment, unless it is a whole row, as for the label #1."""
+        """Nothing for a blank line or a comment. A row may begin with #, as for the label #1."""
         cells = fields(line[0].decode(errors="replace"), self._dialect.separator)
-        if not line[0].startswith(b"#") or len(cells) != len(self._dialect.names):
+        if not line[0].startswith(b"#") or len(cells) == 1:
             return b""
-        is_comment = Cells(self._reading).content(pa.array([cells[int(self._wanted[0])]])) == "text"
-        return b"" if is_comment and self._numeric else line[0]
+        if not line[0].startswith((b"# ", b"## ")):  # It may be #DIV/0!.
+            return line[0]
+        is_whole = len(cells) == len(self._dialect.names)
+        is_row = (
+            is_whole
+            and Cells(self._reading).content(pa.array([cells[int(self._wanted[0])]])) != "text"
+        )
+        return line[0] if is_row else b""
 
 
 def _refuse_swallowed_rows(texts: list[Any], rows: Any, dialect: Dialect) -> None:
@@ -251,6 +257,8 @@ def plan(path: Path, reading: Reading, columns: Columns) -> tuple[list[TextFile]
                 return Cells(reading).non_models(sample, roles.target, len(names))
         return {}
 
+    if dialect.units:
+        notes.warning("%s: the line below the header is taken for units: %s", path, dialect.units)
     roles = assign_roles(columns, dialect.names, non_models)
     piece = TextFile(path.absolute(), path.stat().st_size, reading, dialect, roles)
     is_empty = not dialect.first_rows and not any(

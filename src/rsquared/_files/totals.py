@@ -8,7 +8,7 @@ import numpy as np
 from .._inputs.blocks import Array
 
 _COLUMNS, _FOOTER_ROWS, _FEWEST_SUMMED, _FIRST_ROWS = 4, 5, 3, 2**14
-_ROUNDING = 1e-3
+_SURE_SUBTOTALS, _ROUNDING = 6, 1e-3
 
 
 def _are_equal(sums: Array, rows: Array) -> Array:
@@ -34,7 +34,8 @@ class Totals:
                 self._first = values[:, 0], rows[0]
                 for shift in (0, 1):  # Subtotals may stand below their rows, or above.
                     _refuse_subtotals(values[:, :_FIRST_ROWS], rows, shift)
-            self._count, self._sums = self._count + len(rows), self._sums + values.sum(axis=1)
+            self._count += int(np.count_nonzero(values[0]))  # Zeros are no evidence.
+            self._sums = self._sums + values.sum(axis=1)
         ends = range(max(0, len(rows) - _FOOTER_ROWS), len(rows))
         self._last = [*self._last, *((values[:, at], rows[at]) for at in ends)][-_FOOTER_ROWS:]
 
@@ -51,12 +52,9 @@ class Totals:
 
 
 def _refuse_subtotals(values: Array, rows: Sequence[int], is_above: int) -> None:
-    """One may be chance, so the next group must have one too. Each is the largest of its group."""
+    """A few may be chance, so they must go on to the end. Each is the largest of its group."""
     start, found = 0, list[int]()
-    while len(found) < 2:
-        rest = values[:, start:]
-        if rest.shape[1] < _FEWEST_SUMMED:
-            return
+    while len(found) < _SURE_SUBTOTALS and (rest := values[:, start:]).shape[1] >= _FEWEST_SUMMED:
         totals = rest[:, :1] if is_above else rest
         ends = np.flatnonzero(_are_equal(rest.cumsum(axis=1) - totals, totals)[2:]) + 2
         if not ends.size:
@@ -66,8 +64,9 @@ def _refuse_subtotals(values: Array, rows: Sequence[int], is_above: int) -> None
             return
         found.append(start + at)
         start += ends[0] + 1
-    raise _refusal(rows[found[0]])
+    if len(found) > 1:
+        raise _refusal(rows[found[0]])
 
 
 def _refusal(row: int) -> ValueError:
-    return ValueError(f"row {row} is a total of other rows; delete it")
+    return ValueError(f"row {row} is a total of other rows; delete it, or if it is data, move it")

@@ -65,7 +65,7 @@ def refusal(data: Any, name: str, expected: str) -> TypeError:
     if kind_of(data) is Kind.QUERY:
         return TypeError(
             f"{name} is a lazy {type(data).__name__}, whose rows may come in another order each "
-            "time that it is read. Collect all the columns at once (with collect, toArrow or "
-            "arrow), and pass those of the result"
+            "time that it is read. Pass the whole frame to score_table, or collect all its "
+            "columns at once"
         )
     return TypeError(f"{name} must be {expected}, not {type(data).__name__}")

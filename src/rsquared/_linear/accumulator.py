@@ -6,15 +6,18 @@ from typing import Any, Literal, Self, cast, get_args
 import numpy as np
 
 from .._api.mergeable import Mergeable
+from .._inputs.blocks import Array
 from .._inputs.faults import checked_nan_policy
 from .._results import storage
 from .._results.options import checked_flag
 from .._results.scores import Scores
+from .blend import Blend, blend_of
 from .design import Design
 from .factors import triangle
 from .fit import LinearFit, coefficients_of, fit
 from .given import scores_of
 from .moments import Moments, merged, moments_of
+from .shapley import shapley_values
 from .subsets import SubsetScores
 
 _Policy = Literal["raise", "omit", "omit_target", "common"]
@@ -91,10 +94,20 @@ class LinearAccumulator(Mergeable):
         design = Design(self._held(), self._fit_intercept)
         return SubsetScores(design, design.selection(subsets))
 
+    def shapley_r2(self) -> Array:
+        """Each feature's share of the R² of all, for up to 22 features. The shares sum to it."""
+        return shapley_values(Design(self._held(), self._fit_intercept))
+
+    def stack(self) -> Blend:
+        """With models as the features, their weighted average with the least SSE."""
+        return blend_of(self._held())
+
     def _contents(self) -> storage.Contents:
         moments = self._moments
         factor = np.empty((1, 0, 0)) if moments is None else triangle(moments.factor)
-        linear = storage.Linear(self._fit_intercept, factor)
+        linear = storage.Linear(
+            self._fit_intercept, factor, moments.log_weights if moments else 0.0
+        )
         return storage.Contents(None, self._nan_policy, moments and moments.tally, linear)
 
     @classmethod
@@ -103,7 +116,7 @@ class LinearAccumulator(Mergeable):
         if linear is None:
             raise ValueError("these bytes hold an Accumulator, not a LinearAccumulator")
         accumulator = cls(linear.fit_intercept, cast(_Policy, nan_policy))
-        accumulator._moments = tally and Moments(tally, linear.factor)
+        accumulator._moments = tally and Moments(tally, linear.factor, linear.log_weights)
         return accumulator
 
     def __repr__(self) -> str:

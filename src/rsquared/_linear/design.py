@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.table import LEAN, WORD
+from .._engine.tally import Tally
 from .._engine.team import run_task
 from .._inputs.adapters import as_source
 from .._inputs.blocks import Array
@@ -30,6 +31,29 @@ class Selection(NamedTuple):
     columns: Array
     starts: Array
 
+    @classmethod
+    def of_mask(cls, mask: Array) -> "Selection":
+        columns, sizes = np.flatnonzero(mask) % mask.shape[1], np.count_nonzero(mask, axis=1)
+        return cls(columns, np.concatenate([[0], np.cumsum(sizes)]))
+
+    def owners(self) -> Array:
+        """The subset of each of `columns`."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+
+class Solutions(NamedTuple):
+    sse: Array  # of each subset
+    ranks: Array
+    kept: Array  # for each of the selection's columns, whether it adds to the rank
+    coefficients: Array
+
+
+def with_errors(tally: Tally, sse: Array) -> Array:
+    """The states of models with this target and these sums of squared errors."""
+    states = np.repeat(tally.states[: 2 * len(LEAN), :1, 0], len(sse), axis=1)
+    states[WORD["squared_error"]], states[WORD["squared_error"] + 1] = sse, 0
+    return states
+
 
 class Design:
     """The moments about the means, or about zero if there is no intercept."""
@@ -44,6 +68,9 @@ class Design:
         )
         if not has_intercept:
             self.factor = triangle(on_top([self.factor, distance[: len(self.factor)]]))
+        # As in statsmodels, a column of ones is an intercept.
+        is_constant = moments.tally.states[WORD["pred_squares"], :, 0] == 0
+        self.is_intercept = is_constant & (self.means[0, :-1] != 0) & (not has_intercept)
         # Scaled by powers of two, so that no square in the kernel overflows or underflows.
         self.scales = np.ldexp(1.0, np.frexp(abs(self.factor[0]).max(axis=0))[1])
         self._scaled = np.ascontiguousarray(self.factor[0] / self.scales)
@@ -87,8 +114,7 @@ class Design:
 
     def selection(self, subsets: Any) -> Selection:
         if (mask := self.mask(subsets, axes=2)) is not None:
-            columns, sizes = np.flatnonzero(mask) % mask.shape[1], np.count_nonzero(mask, axis=1)
-            return Selection(columns, np.concatenate([[0], np.cumsum(sizes)]))
+            return Selection.of_mask(mask)
         subsets = list(np.asarray(subsets) if hasattr(subsets, "shape") else subsets)
         if any(issubclass(x, str) or not hasattr(x, "__len__") for x in set(map(type, subsets))):
             raise TypeError(
@@ -107,26 +133,33 @@ class Design:
             )
         return Selection(keys - owners, np.concatenate([[0], np.cumsum(sizes)]))
 
-    def solve(self, selection: Selection) -> tuple[Array, Array, Array]:
-        """Each subset's SSE and rank, and whether each of its columns adds to the rank."""
+    def solve(self, selection: Selection) -> Solutions:
         count, longest = len(selection.starts) - 1, int(np.diff(selection.starts).max(initial=0))
-        (sse, ranks), kept = np.empty((2, count)), np.empty(len(selection.columns))
+        (sse, ranks), (kept, scaled) = np.empty((2, count)), np.empty((2, len(selection.columns)))
         size = len(self._scaled)
         at_once = max(1, _UNIT_WORK // (size * (longest + 1) ** 2))
-        arrays = self._scaled, self.noise, sse, ranks, kept, *selection
+        arrays = self._scaled, self.noise, sse, ranks, kept, scaled, *selection
         given = SubsetParameters(solver_address(), *arrays, size, count, longest, at_once)
         run_task(Subsets(), -(-count // at_once), given)
-        return (np.sqrt(sse) * self.scales[-1]) ** 2, ranks, kept > 0
+        with np.errstate(all="ignore"):
+            coefficients = scaled * (self.scales[-1] / self.scales)[selection.columns]
+        return Solutions((np.sqrt(sse) * self.scales[-1]) ** 2, ranks, kept > 0, coefficients)
 
-    def metrics(self, sse: Array, ranks: Array, *, warn: bool = True) -> Metrics:
+    def metrics(self, sse: Array, ranks: Array, is_centred: bool, *, warn: bool = True) -> Metrics:
         """The metrics of fits with these sums of squared errors."""
-        states = np.repeat(self.moments.tally.states[: 2 * len(LEAN), :1, 0], len(sse), axis=1)
-        total = self.total()
+        total = self.total(is_centred)
         # A fit explains nothing without features, and never less than that.
-        states[WORD["squared_error"]] = np.where(ranks > 0, np.minimum(sse, total), total)
-        return Metrics(states, warn=warn)
+        sse = np.where(ranks > 0, np.minimum(sse, total), total)
+        return Metrics(with_errors(self.moments.tally, sse), warn=warn)
 
-    def total(self) -> float:
+    def total(self, is_centred: bool) -> float:
         """The sum of squares to be explained."""
         metrics = Metrics(self.moments.tally.states[:, 0, 0])
-        return float(metrics.sst() if self.has_intercept else metrics.squares_about(0))
+        return float(metrics.sst() if is_centred else metrics.squares_about(0))
+
+    def criteria(self, sse: Array, ranks: Array) -> tuple[Array, Array]:
+        """AIC and BIC as in statsmodels, which counts the coefficients but not the variance."""
+        rows, counted = self.moments.common("count"), ranks + self.has_intercept
+        with np.errstate(all="ignore"):
+            deviance = rows * (np.log(2 * np.pi * sse / rows) + 1) - self.moments.log_weights
+            return deviance + 2 * counted, deviance + np.log(rows) * counted

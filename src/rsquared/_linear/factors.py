@@ -11,6 +11,7 @@ from .._core.variant import Variant
 from .._engine.team import SHARED_FROM, run_task
 from .._inputs.blocks import Array
 from . import two_words
+from .gram import by_cholesky
 from .lapack import (
     STRIP_ROWS,
     Centre,
@@ -45,17 +46,25 @@ def triangle(rows: Array) -> Array:
         return rows
     if is_small(count, width):
         return two_words.factored(np.zeros((2, width, width)), in_two_words(rows))
+    if count >= width and (upper := by_cholesky([rows[0]])) is not None:
+        return upper
     return _by_lapack(None, np.array(rows[0], order="F"), count, width)
 
 
+def centred_rows(variant: Variant, views: Views, means: Array) -> Array:
+    """The columns that `centre` makes of some views."""
+    rows = np.empty((views.pred.shape[-1], len(means) + 1), order="F")
+    units, given = -(-len(rows) // STRIP_ROWS), CentreParameters(means, rows)
+    run_task(Centre(variant), units, given, views, shared=rows.size >= SHARED_FROM)
+    return rows
+
+
 def centred_factor(variant: Variant, views: Views, means: Array) -> Array:
-    """A factor of the columns that `centre` makes of some views."""
+    """A factor of `centred_rows`, by QR."""
     count, width = views.pred.shape[-1], len(means) + 1
     if has_blocks(width) and count > width:
         return _by_lapack(variant, means, count, width, views)
-    rows = np.empty((count, width), order="F")
-    units, given = -(-count // STRIP_ROWS), CentreParameters(means, rows)
-    run_task(Centre(variant), units, given, views, shared=rows.size >= SHARED_FROM)
+    rows = centred_rows(variant, views, means)
     return rows[None] if count <= width else _by_lapack(None, rows, count, width)
 
 

@@ -7,13 +7,20 @@ from typing import Any
 import numpy as np
 
 from .._core.state import Wide
+from .._core.table import WORD
+from .._inputs.adapters import as_source, by_name
 from .._inputs.blocks import Array
+from .._inputs.faults import load
+from .._inputs.labels import as_tuple, check_labels
+from .._inputs.sources import everything
 from .._results import display
+from .._results.options import checked_confidence
 from .._results.scores import FTest
 from .design import Design, Selection
 from .factors import inverse, lengths, solution, triangle
 from .given import exact_dot
 from .moments import Moments
+from .population import r2_limits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +30,9 @@ class LinearFit:
     Attributes:
         intercept: 0.0 if none was fitted. Its three statistics are then NaN.
         p_values: Two-sided, from Student's t with n - k - 1 degrees of freedom.
-        r2, adjusted_r2, f_test: Without an intercept they are uncentred, as in R.
+        r2, adjusted_r2, f_test: Without an intercept or a constant feature they are uncentred.
+        aic, bic: As in statsmodels.
+        vif: Each feature's variance inflation factor.
         residual_std: The root of the residual mean square.
         anova: Columns for any data frame, with rows for the regression, the residual and the total.
     """
@@ -44,7 +53,60 @@ class LinearFit:
     residual_std: float
     f_test: FTest
     anova: dict[str, list[Any]]
-    _unnamed_features: int | None = None  # how many there were to choose from, if they had no names
+    aic: float
+    bic: float
+    vif: Array
+    _root_of_cov: Array
+    _columns: Array  # the features' positions among those that there were to choose from
+    _width: int
+    _has_names: bool
+    _is_centred: bool
+
+    @property
+    def cov(self) -> Array:
+        """The covariance matrix of `coef`."""
+        return np.asarray(self._root_of_cov @ self._root_of_cov.T)
+
+    @property
+    def partial_r2(self) -> Array:
+        """For each feature, the share that it explains of what all the others leave."""
+        with np.errstate(all="ignore"):
+            return np.asarray(1 / (1 + self.anova["df"][1] / self.t**2))
+
+    def conf_int(self, confidence: float = 0.95) -> Array:
+        """The interval for each of `coef`, shaped `(features, 2)`."""
+        return np.asarray(self.coef[:, None] + self.stderr[:, None] * self._reach(confidence))
+
+    def intercept_conf_int(self, confidence: float = 0.95) -> Array:
+        return np.asarray(self.intercept + self.intercept_stderr * self._reach(confidence))
+
+    def _reach(self, confidence: float) -> Array:
+        from scipy.special import stdtrit
+
+        low = float(stdtrit(self.anova["df"][1], (1 - checked_confidence(confidence)) / 2))
+        return np.array([low, -low])
+
+    def r2_interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """For the population's R². It is exact if features and target are jointly normal."""
+        if not self._is_centred:
+            raise ValueError("an interval for R² needs a fit with an intercept")
+        (predictors, freedom, _), (_, sse, sst) = self.anova["df"], self.anova["sum_of_squares"]
+        return r2_limits(
+            sse / sst if sst else np.nan, predictors, freedom, checked_confidence(confidence)
+        )
+
+    def predict(self, X: Any) -> Array:  # noqa: N803
+        """Named columns are matched by name. Others must be all the features, in their order."""
+        axis = 0 if isinstance(X, Mapping) else 1
+        source = by_name(X, "X") if isinstance(X, Mapping) else as_source(X, "X")
+        if len(source.shape) != 2:
+            raise ValueError(f"X must be shaped (n, features), not {source.shape}")
+        check_labels("index labels", source.part_labels.get(1 - axis, ()))
+        columns = _columns_of(
+            self, as_tuple(source.labels.get(axis)), source.shape[axis], by_position=True
+        )
+        values = np.moveaxis(load(source, everything(source.shape)), axis, 1)
+        return np.asarray(values[:, columns] @ self.coef + self.intercept)
 
     def _tables(self) -> list[display.Table]:
         terms: dict[str, list[Any]] = {
@@ -55,7 +117,7 @@ class LinearFit:
             "pvalue": [self.intercept_p_value, *self.p_values],
         }
         terms = {name: values[not self.has_intercept :] for name, values in terms.items()}
-        kind = "R²" if self.has_intercept else "uncentred R²"
+        kind = "R²" if self._is_centred else "uncentred R²"
         title = f"Least squares on {display.count(self.n, 'row')}: {kind} {self.r2:.6f}"
         title += f", adjusted {self.adjusted_r2:.6f}"
         anova = display.tabulate("Analysis of variance", self.anova)
@@ -87,10 +149,16 @@ def fit(design: Design, columns: Array) -> LinearFit:
     k, means = len(columns), design.means
     words = triangle(design.factor[..., [*columns, -1]])
     factor, (coef, coef_low) = words[0], solution(words[:, :k, :k], words[:, :k, k])
-    inverted, ranks = inverse(factor[:k, :k]), np.array([float(k)])
+    has_ones = bool(design.is_intercept[columns].any())
+    inverted, ranks = inverse(factor[:k, :k]), np.array([float(k - has_ones)])
+    is_centred, predictors = has_ones or design.has_intercept, k - has_ones
+    sizes = lengths(factor[:k, :k].T)
+    if has_ones:
+        squares = design.moments.tally.states[WORD["pred_squares"], columns, 0]
+        sizes = np.sqrt(np.where(squares, squares, np.nan))
 
-    with design.metrics(factor[k, k:] ** 2, ranks) as metrics:
-        sst, total_freedom, freedom = map(_number, metrics.regression(ranks, design.has_intercept))
+    with design.metrics(factor[k, k:] ** 2, ranks, is_centred) as metrics:
+        sst, total_freedom, freedom = map(_number, metrics.regression(ranks, is_centred))
         sse = _number(metrics.sse())
         deviation = np.sqrt(sse) / np.sqrt(freedom)
         intercept, spread = 0.0, np.nan
@@ -102,8 +170,9 @@ def fit(design: Design, columns: Array) -> LinearFit:
         stderr = deviation * np.append(lengths(inverted), spread)
         t = np.append(coef, intercept) / stderr
         p_values = 2 * stdtr(freedom, -abs(t))
-        f_test = FTest(*map(_number, metrics.f_test(ranks, design.has_intercept)))
-        explained = _number(lengths(factor[:k, k]) ** 2)
+        f_test = FTest(*map(_number, metrics.f_test(ranks, is_centred)))
+        explained = sst - sse if has_ones else _number(lengths(factor[:k, k]) ** 2)
+        aic, bic = map(_number, design.criteria(np.array(sse), np.array(k)))
         return LinearFit(
             features=[design.names[each] for each in columns],
             n=int(metrics.n()),
@@ -117,18 +186,25 @@ def fit(design: Design, columns: Array) -> LinearFit:
             intercept_t=float(t[k]),
             intercept_p_value=float(p_values[k]),
             r2=_number(metrics.r2(sst)),
-            adjusted_r2=_number(metrics.adjusted_r2(ranks, design.has_intercept)),
+            adjusted_r2=_number(metrics.adjusted_r2(ranks, is_centred)),
             residual_std=float(deviation),
             f_test=f_test,
             anova={
                 "source": ["regression", "residual", "total"],
-                "df": [k, int(total_freedom) - k, int(total_freedom)],
+                "df": [predictors, int(total_freedom) - predictors, int(total_freedom)],
                 "sum_of_squares": [explained, sse, sst],
                 "mean_square": [_number(explained / ranks), float(deviation**2), None],
                 "f": [f_test.statistic, None, None],
                 "pvalue": [f_test.pvalue, None, None],
             },
-            _unnamed_features=None if design.moments.names else len(design.names),
+            aic=aic,
+            bic=bic,
+            vif=(lengths(inverted) * sizes) ** 2,
+            _root_of_cov=deviation * inverted,
+            _columns=columns,
+            _width=len(design.names),
+            _has_names=bool(design.moments.names),
+            _is_centred=is_centred,
         )
 
 
@@ -148,24 +224,27 @@ def coefficients_of(given: Any, intercept: Any, moments: Moments) -> tuple[Any, 
         raise TypeError("coef must hold fits alone, or else numbers alone")
     if np.any(intercept):
         raise ValueError("a fit has its own intercept, so leave intercept= out")
-    places = {name: at for at, name in enumerate(moments.names or ())}
     coef = np.zeros((len(fits), moments.features))
     for row, each in zip(coef, fits, strict=True):
-        row[_columns_of(each, moments, places)] = each.coef
+        row[_columns_of(each, moments.names, moments.features)] = each.coef
     if isinstance(given, LinearFit):
         return coef[0], given.intercept
     return dict(zip(given, coef, strict=True)) if is_mapping else coef, [x.intercept for x in fits]
 
 
-def _columns_of(fit: LinearFit, moments: Moments, places: dict[Any, int]) -> list[int]:
-    if fit._unnamed_features not in (None, moments.features):
-        raise ValueError(
-            f"the fit is from {fit._unnamed_features} features without names, and cannot be "
-            f"matched with these {moments.features}"
-        )
-    if fit._unnamed_features:
-        return fit.features
-    if len(places) < moments.features or len(set(fit.features)) < len(fit.features):
+def _columns_of(
+    fit: LinearFit, names: tuple[Any, ...] | None, width: int, *, by_position: bool = False
+) -> list[int]:
+    """Where its features stand among others. With `by_position`, those may lack names."""
+    if not fit._has_names or (by_position and names is None):
+        if width != fit._width:
+            raise ValueError(
+                f"the fit is from {fit._width} features, which without names cannot be matched "
+                f"with these {width}"
+            )
+        return list(fit._columns)
+    places = {name: at for at, name in enumerate(names or ())}
+    if len(places) < width or len(set(fit.features)) < len(fit.features):
         raise ValueError(
             "the fit's features can be matched only with distinct names. To match by position, "
             "pass its coef and its intercept"
@@ -183,7 +262,7 @@ def _check_rank(design: Design, columns: Array) -> None:
     rows, needed = int(design.moments.common("count")), len(columns) + design.has_intercept
     if rows < max(needed, 1):
         raise ValueError(f"a fit of {needed} coefficients needs as many rows, but there are {rows}")
-    *_, kept = design.solve(Selection(columns, np.array([0, len(columns)])))
+    kept = design.solve(Selection(columns, np.array([0, len(columns)]))).kept
     faults = [
         _fault(design, each, columns[kept & (columns < each)])
         for each in columns[~kept][: display.MAX_ROWS]

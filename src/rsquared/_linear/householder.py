@@ -28,6 +28,7 @@ class SubsetParameters(NamedTuple):
     sse: Any  # results for each subset
     ranks: Any
     kept: Any  # for each of `columns`: 1 if it adds to the rank, or else 0
+    coefficients: Any  # likewise, and 0 for one that is not kept
     columns: Any  # those of all subsets, each in rising order
     starts: Any  # where each subset starts among those, and where the last ends
     size: Any  # the factor's rows, and its columns
@@ -49,11 +50,11 @@ class Subsets(NamedTuple):
 
 @functools.cache
 def solver_address() -> int:
-    return compile_function(_solve, (_FLOATS,) * 6 + (_INTEGERS,) * 2 + (numba.int64,) * 3).address
+    return compile_function(_solve, (_FLOATS,) * 7 + (_INTEGERS,) * 2 + (numba.int64,) * 3).address
 
 
 def _solve(
-    memory: Any, factor: Any, noise: Any, sse: Any, ranks: Any, kept: Any,
+    memory: Any, factor: Any, noise: Any, sse: Any, ranks: Any, kept: Any, coefficients: Any,
     columns: Any, starts: Any, size: int, first: int, stop: int,
 ) -> int:  # fmt: skip
     for number in range(first, stop):
@@ -76,12 +77,15 @@ def _solve(
                 bound = noise[column] + _inherited_error(
                     work, position, rank, pivots, errors, spare
                 )
-            kept[start + position] = length > bound
+            kept[start + position], coefficients[start + position] = length > bound, 0
             if length > bound:
                 pivots[rank], errors[rank], bounds[rank] = position, noise[column], bound / length
                 _reflect(work[rank : column + 1], position, length, spare)
                 rank += 1
         sse[number], ranks[number] = _squares(work, count, rank, size), rank
+        _inherited_error(work, count, rank, pivots, errors, spare)
+        for row in range(rank):
+            coefficients[start + int(pivots[row])] = spare[row]
     return 0
 
 

@@ -1,6 +1,7 @@
 """The state of a linear accumulator: each column's sums, and a factor of their cross-moments."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,11 +21,21 @@ from .._inputs.faults import load
 from .._inputs.job import MODEL, Arguments, Job, Layout, Operand
 from .._inputs.sources import InMemory, everything, is_at_hand
 from . import two_words
-from .factors import centred_factor, has_blocks, in_two_words, is_small, on_top, triangle
+from .factors import (
+    centred_factor,
+    centred_rows,
+    has_blocks,
+    in_two_words,
+    is_small,
+    on_top,
+    triangle,
+)
+from .gram import by_cholesky
 
 MOST_FEATURES = 20_000  # The factor then takes 3.2 GB.
 _WINDOW_VALUES = 2**20
-_UNCOPIED = 8  # Windows are this much longer if only their blocks' triangles are held.
+_UNCOPIED = 8  # Windows are this much longer if their rows are read where they lie.
+_CENTRED_VALUES = 2**18  # at once, for their cross-products
 
 
 class Moments(NamedTuple):
@@ -35,6 +46,7 @@ class Moments(NamedTuple):
     # Any F with the cross-products FᵀF of these weighted columns: ones, then the features and the
     # target less their `shifts`. The ones carry what those lack of the exact means.
     factor: Array
+    log_weights: float = 0.0  # their sum, which the likelihood needs
 
     @property
     def features(self) -> int:
@@ -75,6 +87,13 @@ def _moved(factor: Array, moves: Any) -> Array:
     return two_words.plus_product(factor, factor[..., :1], steps)
 
 
+def in_order_of(held: Moments, new: Moments) -> Moments:
+    if not (held.names and new.names) or held.names == new.names:
+        return new
+    columns = [0, *(1 + x for x in model_order(held.names, new.names)), -1]
+    return new._replace(tally=aligned(held.tally, new.tally), factor=new.factor[..., columns])
+
+
 def merged(held: Moments | None, new: Moments | None) -> Moments | None:
     """Both factors move to the pooled means, and are stacked."""
     if held is None or new is None:
@@ -83,13 +102,13 @@ def merged(held: Moments | None, new: Moments | None) -> Moments | None:
     assert tally is not None
     if held.tally.is_empty or new.tally.is_empty:
         return held if tally is held.tally else new
-    if held.names and new.names and held.names != new.names:
-        columns = [0, *(1 + x for x in model_order(held.names, new.names)), -1]
-        new = Moments(aligned(held.tally, new.tally), new.factor[..., columns])
+    new, log_weights = in_order_of(held, new), held.log_weights + new.log_weights
     shifts = Moments(tally, held.factor).shifts()
     rows = on_top([each.about(shifts) for each in (held, new)])
     # Small batches wait until they are worth a factorisation.
-    return Moments(tally, rows if rows.shape[1] < 2 * rows.shape[2] else triangle(rows))
+    return Moments(
+        tally, rows if rows.shape[1] < 2 * rows.shape[2] else triangle(rows), log_weights
+    )
 
 
 def moments_of(x: Any, y: Any, weight: Any, nan_policy: str) -> Moments:
@@ -126,11 +145,7 @@ def _of_job(job: Job) -> Moments:
     job, (features, _, rows) = job._replace(layout=layout, may_propagate=False), job.shape
     step, total = max(_WINDOW_VALUES // (features + 1), 4 * features), None
     omits = job.nan_policy != "raise"
-    if (
-        has_blocks(features + 2)
-        and not omits
-        and all(is_at_hand(x.source) for x in job.inputs.present)
-    ):
+    if not omits and all(is_at_hand(x.source) for x in job.inputs.present):
         step *= _UNCOPIED
     for start in range(0, max(rows, 1), step):
         window = job.part(ROW, slice(start, min(start + step, rows)))
@@ -160,11 +175,26 @@ def _of_window(job: Job) -> Moments:
     if not rows:
         return moments
     blocks, shifts = feed.whole(job, MODEL), moments.shifts().T.copy()
+    if blocks.weight:
+        weights = as_float64(blocks.weight)
+        moments = moments._replace(log_weights=float(np.log(weights[weights > 0]).sum()))
     if is_small(rows, features + 2):
         factor = _centred_exactly(blocks, shifts)
         return moments._replace(factor=factor if rows <= features + 2 else triangle(factor))
-    encodings, views = feed.arguments(blocks, ROW)
-    return moments._replace(factor=centred_factor(Variant(*encodings, LEAN), views, shifts))
+
+    def in_parts(function: Callable[..., Array], step: int) -> Iterator[Array]:
+        for start in range(0, rows, step):
+            encodings, views = feed.arguments(
+                feed.rows_of(blocks, slice(start, min(start + step, rows))), ROW
+            )
+            yield function(Variant(*encodings, LEAN), views, shifts)
+
+    step = max(_CENTRED_VALUES // features, 4 * features)
+    upper = by_cholesky(in_parts(centred_rows, step)) if rows > features + 2 else None
+    if upper is None:
+        factors = in_parts(centred_factor, rows if has_blocks(features + 2) else step)
+        upper = functools.reduce(lambda a, b: triangle(on_top([a, b])), factors)
+    return moments._replace(factor=upper)
 
 
 def _centred_exactly(blocks: Inputs[Block], shifts: Array) -> Array:

@@ -1,6 +1,7 @@
 """Check the small arguments that say how to read a metric."""
 
 import math
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -158,3 +159,11 @@ def position_of(model: Any, models: list[Any]) -> int:
         found = "more than one model" if count else "no model"
         raise UnknownModelError(f"there is {found} {model!r}; the models are {listed(models)}")
     return models.index(model)
+
+
+def checked_confidence(confidence: Any) -> float:
+    if not isinstance(confidence, numbers.Real):
+        raise TypeError(f"confidence must be a number, not {confidence!r}")
+    if not 0 < float(confidence) < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does, not {confidence!r}")
+    return float(confidence)

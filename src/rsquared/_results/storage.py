@@ -5,7 +5,7 @@ import math
 import re
 import struct
 import zlib
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -46,6 +46,7 @@ _SIGNED = ("true_mean", "pred_mean", "error", "cross")  # No other sum is ever n
 class Linear(NamedTuple):
     fit_intercept: bool
     factor: Array  # one or two words of a square upper triangle
+    log_weights: float = 0.0
 
 
 class Contents(NamedTuple):
@@ -76,8 +77,9 @@ def encode(contents: Contents) -> bytes:
             header["groups"] = _groups_header(layout.groups)
         body = states.astype("<f8", copy=False).tobytes(order="C")
     if contents.linear is not None:
-        fit_intercept, factor = contents.linear
+        fit_intercept, factor, log_weights = contents.linear
         header["linear"] = {"fit_intercept": fit_intercept, "size": factor.shape[1]}
+        header["linear"] |= {"log_weights": log_weights} if log_weights else {}
         entries = factor[:, *np.triu_indices(factor.shape[1])].astype("<f8")
         body += entries.tobytes() + bytes(entries.nbytes * (len(entries) == 1))
     version = 1 + (len(header) > len(_KEYS)) if contents.nan_policy in _FIRST_POLICIES else 3
@@ -86,7 +88,7 @@ def encode(contents: Contents) -> bytes:
     if contents.over:
         grid = contents.tally and contents.tally.layout.grid
         version, header["grid"] = 3, _grid_header(contents.over, grid)
-    if "keys" in header.get("groups", ()):
+    if "keys" in header.get("groups", ()) or "log_weights" in header.get("linear", ()):
         version = 3
     text = json.dumps(header, separators=(",", ":")).encode()
     data = _PREFIX.pack(MAGIC, version, len(text), len(body)) + text + body
@@ -211,6 +213,8 @@ def _metrics(stored: Any) -> MetricSet:
 
 def _linear(header: dict[str, Any], body: bytes) -> Contents:
     stored, nan_policy, invalid = header["linear"], header["nan_policy"], "its factor is invalid"
+    log_weights = stored.pop("log_weights", 0.0) if type(stored) is dict else None
+    _require(type(log_weights) is float and math.isfinite(log_weights), invalid)
     _require(_has_keys(stored, "fit_intercept", "size") and nan_policy != "propagate", invalid)
     fit_intercept, size = stored["fit_intercept"], stored["size"]
     _require(type(fit_intercept) is bool and type(size) is int and size >= 0, invalid)
@@ -232,7 +236,9 @@ def _linear(header: dict[str, Any], body: bytes) -> Contents:
             squares = (factor[0] ** 2).sum(axis=0)
         _require(np.allclose(squares, sums, rtol=1e-3, atol=SMALLEST_TRUSTED), invalid)
         tally = Tally(tally.states, tally.layout._replace(noun="feature"))
-    return Contents(None, nan_policy, tally, Linear(fit_intercept, factor))
+    return Contents(
+        None, nan_policy, tally, Linear(fit_intercept, factor, cast(float, log_weights))
+    )
 
 
 def _labels(stored: Any, *, are_sorted: bool) -> Array:

@@ -49,7 +49,7 @@ def job_of(
     return job._replace(layout=layout, row_numbers=rows)
 
 
-class Table(Protocol):
+class Batches(Protocol):
     def reduce(
         self,
         columns: Columns,

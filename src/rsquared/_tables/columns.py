@@ -112,7 +112,12 @@ def assign_roles(
     if columns.predictions is None:
         return roles
 
-    ignored = (name for each in columns.ignored for name in matching(each, names))
+    ignored = (
+        x
+        for each in columns.ignored
+        if each not in columns.predictions
+        for x in matching(each, names)
+    )
     taken = {target, weight, model_column, *keys, *on, *ignored}
     others, left_out = [name for name in names if name not in taken], {}
     if columns.predictions:
@@ -123,6 +128,8 @@ def assign_roles(
         left_out = non_models(named, roles)
         chosen = set(named) - left_out.keys()
     models = tuple(name for name in others if name in chosen)
+    if not models and columns.ignored:  # A submission may name its predictions after the target.
+        models = tuple(matching(columns.ignored[0], names))
     if not models:
         raise ValueError(f"no column of numbers is left to be a model, among {listed(names)}")
     if model_column is not None and len(models) > 1:

@@ -9,14 +9,14 @@ from .._cluster.reduction import tree
 from .._extras import require
 from .._inputs.containers import Kind, kind_of
 from .ahead import mapped_ahead
-from .batches import Batch, Result, Table, fold, joined_if_any
+from .batches import Batch, Batches, Result, fold, joined_if_any
 from .columns import Columns, Roles
 from .frames import batch_of, is_frame, length_of, needed, roles_in, rows_of, with_keys_as_columns
 
 _BATCH_VALUES, _FEWEST_BATCH_ROWS = 2**22, 2**12
 
 
-def as_table(data: Any, name: str) -> Table:
+def as_table(data: Any, name: str) -> Batches:
     if is_frame(data):
         return _InMemory(data)
     if kind_of(data) is Kind.DASK_FRAME:

@@ -6,9 +6,9 @@ from typing import Any, TypedDict, Unpack
 
 from .._api.accumulator import Accumulator
 from .._compare.comparison import Comparison
-from .._compare.functions import checked_confidence
 from .._core.table import checked_metrics
 from .._inputs.faults import NanPolicy, checked_nan_policy
+from .._results.options import checked_confidence
 from .._results.scores import Scores
 from .columns import Columns
 from .engines import as_table

@@ -19,7 +19,7 @@ from .._groups.numbering import Numbering
 from .._inputs.blocks import Array
 from .._inputs.job import Job
 from .arrow_columns import as_arrow
-from .batches import Batch, Table, job_of
+from .batches import Batch, Batches, job_of
 from .partials import Goal, Outcome, Partial
 from .truth import Strays, Truth, keys_of, repeated
 
@@ -112,7 +112,7 @@ class _Joiner(NamedTuple):
         packed = (bits & (1 << rows) - 1).to_bytes(-(-rows // 8), "little")
         return np.flatnonzero(np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little"))
 
-    def shares(self, table: Table) -> list[_Share]:
+    def shares(self, table: Batches) -> list[_Share]:
         found = table.reduce(self.truth.columns.beside_truth(), self.read, self.join)
         if found is None:
             raise ValueError("there are no rows of predictions")
@@ -174,7 +174,7 @@ def _by_models(batch: Batch) -> Iterator[tuple[tuple[Any, ...], Any, Any]]:
         yield (names[codes[start]],), rows if order is None else order[rows], pred[rows]
 
 
-def joined_outcome(table: Table, truth: Truth, goal: Goal) -> Outcome:
+def joined_outcome(table: Batches, truth: Truth, goal: Goal) -> Outcome:
     if is_in_blocks := goal.is_comparison and truth.groups is None:
         truth.in_blocks()
     joiner = _Joiner(truth, goal)

@@ -7,12 +7,12 @@ import numpy as np
 from .._engine.tally import Tally, check_size
 from .._extras import require
 from .._inputs.group_labels import Groups, as_list
-from .batches import Batch, Table
+from .batches import Batch, Batches
 from .columns import Columns
 from .partials import Goal, Outcome, Partial
 
 
-def outcome_of(table: Table, columns: Columns, goal: Goal, truth: Table | None) -> Outcome:
+def outcome_of(table: Batches, columns: Columns, goal: Goal, truth: Batches | None) -> Outcome:
     if columns.on:
         require("pyarrow", "files")
         from .joining import joined_outcome

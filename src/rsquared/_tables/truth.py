@@ -13,7 +13,7 @@ from .._groups.numbering import Numbering
 from .._inputs.blocks import Array
 from .._results.display import count, listed
 from .arrow_columns import as_arrow, is_text
-from .batches import Batch, Table
+from .batches import Batch, Batches
 from .columns import ROW_NUMBER, Columns
 
 _EXAMPLES, _DENSE, _BLOCKS = 3, 8, 128
@@ -93,7 +93,7 @@ class Truth:
     """It is held in memory, and sent to each worker."""
 
     @classmethod
-    def read(cls, table: Table, columns: Columns) -> "Truth":
+    def read(cls, table: Batches, columns: Columns) -> "Truth":
         parts = table.reduce(columns.of_truth(), _listed_truth_in, operator.add)
         if not parts:
             raise ValueError("the truth has no rows")
@@ -102,7 +102,7 @@ class Truth:
         )
 
     @classmethod
-    def implied_by(cls, table: Table, columns: Columns) -> "Truth":
+    def implied_by(cls, table: Batches, columns: Columns) -> "Truth":
         """Where each model's rows carry their own copy. It is put in the order of the keys."""
         if (found := table.reduce(columns.of_truth(), _distinct_truth_in, _distinct)) is None:
             raise ValueError("there are no rows")
