@@ -40,7 +40,7 @@ def grid(dim, *, is_weighted=False, is_stored=False):
         def xskillscore():
             import xskillscore
 
-            weights = None if weight is None else weight.broadcast_like(true)
+            weights = weight.broadcast_like(true[0]) if is_weighted and "lat" in dim else None
             return [
                 lambda: (
                     xskillscore.r2(true, pred, dim, weights, is_weighted)
