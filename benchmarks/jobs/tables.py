@@ -10,7 +10,9 @@ import rsquared as rs
 from .common import Job, Trial, scaled
 from .files import frame, polars_query
 
-score = functools.partial(rs.score_table, target="y", metrics="r2")
+
+def score(table, **options):
+    return rs.score_table(table, "y", metrics="r2", **options)
 
 
 def r2_of(predictions):

@@ -18,6 +18,7 @@ from .numba_internals import (
     VIEW,
     StaticType,
     View,
+    enable_caching,
     entry_points,
     is_compiling,
     new_dispatcher,
@@ -108,7 +109,7 @@ def _compile(function: FunctionType, signature: tuple[Any, ...], *, cache: bool)
         return [(x, data) for x, data in contents if _signed(data[:-_CHECKSUM_BYTES]) != data]
 
     if cache:
-        dispatcher.enable_caching()
+        enable_caching(dispatcher)
     for file, _ in without_checksum():
         file.unlink(missing_ok=True)
     dispatcher.compile(signature)

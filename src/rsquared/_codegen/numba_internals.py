@@ -38,6 +38,13 @@ def new_dispatcher(function: Callable[..., Any]) -> Any:
     return CPUDispatcher(function, targetoptions={**OPTIONS, "nopython": True})
 
 
+def enable_caching(dispatcher: Any) -> None:
+    """Numba readies its whole compiler before it loads a file, which doubles a warm start."""
+    dispatcher.enable_caching()
+    if load := getattr(getattr(dispatcher, "_cache", None), "_load_overload", None):
+        dispatcher._cache.load_overload = load
+
+
 def entry_points(dispatcher: Any) -> tuple[Callable[..., Any], int]:
     """Of its one signature: the call that skips looking for it, and its address for C."""
     (compiled,) = dispatcher.overloads.values()
