@@ -32,7 +32,7 @@ def serve(scale):
             if trial:
                 trial.close()
             held, trial = name, None
-            with contextlib.suppress(AttributeError, TypeError):
+            with contextlib.suppress(AttributeError, TypeError, ValueError):
                 built = JOBS[name].build(scale)
                 built.call()
                 trial, (timer, _) = built, timer_of(built.call)
