@@ -1,6 +1,9 @@
 """Tables with keys, in long form, beside a truth, and lazy. Each computes R² alone."""
 
 import functools
+import os
+import sys
+import tempfile
 
 import numpy as np
 import polars as pl
@@ -76,6 +79,27 @@ def lazy(scale):
     return Trial(lambda: score(table).r2, peers={"Polars": lambda: polars_query(lambda: table)})
 
 
+def on_spark(scale):
+    """Tests, which run every job small, have no Spark."""
+    table = frame(200, scaled(200_000, scale), np.float64)
+    if scale < 1:
+        return Trial(lambda: score(table).r2, peers={"Polars": lambda: polars_query(table.lazy)})
+    from pyspark.sql import SparkSession
+
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    folder = tempfile.TemporaryDirectory()
+    table.write_parquet(path := os.path.join(folder.name, "a.parquet"), row_group_size=50_000)
+    options = {"spark.ui.enabled": "false", "spark.driver.memory": "4g"}
+    spark = SparkSession.builder.master("local[*]").config(map=options).getOrCreate()
+    stored = spark.read.parquet(path)
+    terms = [f"1 - avg(pow(m{x} - y, 2)) / var_pop(y)" for x in range(200)]
+    return Trial(
+        lambda: score(stored).r2,
+        peers={"Spark": lambda: [lambda: np.array(stored.selectExpr(*terms).first())]},
+        close=lambda: (spark.stop(), folder.cleanup()),
+    )
+
+
 JOBS = [
     Job("20 models, 10^6 rows, by two keys", two_keys, over={"Polars": 2}),
     Job("long form, 45 × 100,000, by series", long_form, over={"Polars": 2}),
@@ -88,4 +112,5 @@ JOBS = [
         for x in ("integer", "text")
     ),
     Job("a LazyFrame, 200 × 500,000", lazy, over={"Polars": 1}),
+    Job("a Spark frame, 200 × 200,000", on_spark, over={"Spark": 1}),
 ]

@@ -174,10 +174,16 @@ class _OnSpark(NamedTuple):
 
         empty = to_arrow_schema(self.frame.schema).empty_table()
         roles = roles_in(empty, columns)
-        chosen = self.frame.select(
-            *("`{}`".format(x.replace("`", "``")) for x in needed(empty, roles))
+        # By position, because Spark parses names.
+        names, position = (
+            needed(empty, roles),
+            {x: f"c{at}" for at, x in enumerate(empty.column_names)},
         )
-        task = functools.partial(_on_executor, functools.partial(_of_partition, roles, read, join))
+        numbered = self.frame.toDF(*(f"c{at}" for at in range(empty.num_columns)))
+        chosen = numbered.select(*(position[each] for each in names))
+        task = functools.partial(
+            _on_executor, functools.partial(_of_partition, roles, read, join), names
+        )
         # Spark collects one attempt of each task, in the order of the partitions.
         results = [
             pickle.loads(row[0]) for row in chosen.mapInArrow(task, "state binary").collect()
@@ -189,13 +195,16 @@ class _OnSpark(NamedTuple):
 
 
 def _on_executor(
-    read: Callable[[int, Iterable[Any]], Any], batches: Iterable[Any]
+    read: Callable[[int, Iterable[Any]], Any], names: list[str], batches: Iterable[Any]
 ) -> Iterator[Any]:
     """A refusal comes back as a result. Spark would retry it, and bury its message."""
     from pyspark import TaskContext
 
     try:
-        result = read(TaskContext.get().partitionId(), _in_large_tables(batches))
+        result = read(
+            TaskContext.get().partitionId(),
+            (x.rename_columns(names) for x in _in_large_tables(batches)),
+        )
     except (ValueError, TypeError) as error:
         result = error
     yield require("pyarrow", "files").record_batch({"state": [pickle.dumps(result)]})
