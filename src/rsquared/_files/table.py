@@ -47,6 +47,7 @@ class Files(NamedTuple):
         from . import columnar, text
 
         pieces: list[Any] = []
+        stems = _names_of(self.paths) if self.model_per_file else {}
         for path in self.paths:
             with naming(path):
                 if (kind := format_of(path)) == "npy":
@@ -62,32 +63,15 @@ class Files(NamedTuple):
                     raise ValueError(
                         "the models of a table are its columns, so leave model_axis= out"
                     )
-                roles = self._named(roles, path, pieces[0] if pieces and own else None, columns)
+                roles = _named(
+                    roles, stems.get(path), pieces[0] if pieces and own else None, columns
+                )
             pieces += [each._replace(roles=roles) for each in own]
         left_out = {x: y for each in pieces for x, y in each.roles.left_out.items() if y}
         for content in dict.fromkeys(left_out.values()):
             names = [name for name, each in left_out.items() if each == content]
             notes.info("columns of %s are not models: %s", content, listed(names))
         return pieces
-
-    def _named(self, roles: Roles, path: Path, first: Any, columns: Columns) -> Roles:
-        if self.model_per_file:
-            stem = self._stems()[path]
-            return roles._replace(
-                names=tuple(f"{stem}/{x}" if roles.names[1:] else stem for x in roles.names)
-            )
-        if first is None or roles.model_column is not None:
-            return roles
-        roles = roles.spelt_like(first.roles)
-        if not columns.on and (odd := set(roles.names) ^ set(first.roles.names)):
-            raise ValueError(
-                f"its models differ from those of {first.path.name}, in {listed(sorted(odd))}. "
-                "Choose some with predictions=, or name the keys that pair rows in on="
-            )
-        return roles
-
-    def _stems(self) -> dict[Path, str]:
-        return _names_of(tuple(self.paths))
 
     def over(
         self,
@@ -114,8 +98,24 @@ class Files(NamedTuple):
         return cast(Result, found.result)
 
 
-@functools.lru_cache(maxsize=1)
-def _names_of(paths: tuple[Path, ...]) -> dict[Path, str]:
+def _named(roles: Roles, stem: str | None, first: Any, columns: Columns) -> Roles:
+    """With the models named after their file, or else as in the first piece."""
+    if stem is not None:
+        return roles._replace(
+            names=tuple(f"{stem}/{x}" if roles.names[1:] else stem for x in roles.names)
+        )
+    if first is None or roles.model_column is not None:
+        return roles
+    roles = roles.spelt_like(first.roles)
+    if not columns.on and (odd := set(roles.names) ^ set(first.roles.names)):
+        raise ValueError(
+            f"its models differ from those of {first.path.name}, in {listed(sorted(odd))}. "
+            "Choose some with predictions=, or name the keys that pair rows in on="
+        )
+    return roles
+
+
+def _names_of(paths: list[Path]) -> dict[Path, str]:
     """Of the models: each file's name, or its path if names repeat."""
     names = {path: model_name(path) for path in paths}
     if len(set(names.values())) == len(paths):
