@@ -223,8 +223,9 @@ def test_damage_is_noticed(run, rng):
 
 
 def test_typed_columns(run):
+    lists = pa.list_view if pa.cpp_version_info.major >= 27 else pa.list_  # to write them
     times = pa.array(range(4), pa.timestamp("s", "+05:30"))
-    tags = pa.array([[1, 2]] * 4, pa.list_view(pa.int8()))
+    tags = pa.array([[1, 2]] * 4, lists(pa.int8()))
     pq.write_table(pa.table({"t": times, "tags": tags, "y": Y, "p": P}), "a.parquet")
     assert run("score a.parquet -t y")[0] == {"p": 0.8}
     pq.write_table(pa.table({"y": Y, "p": P, "q": [[each] for each in P]}), "a.parquet")

@@ -109,7 +109,7 @@ def _compile(function: FunctionType, signature: tuple[Any, ...], *, cache: bool)
         return [(x, data) for x, data in contents if _signed(data[:-_CHECKSUM_BYTES]) != data]
 
     if cache:
-        enable_caching(dispatcher)
+        enable_caching(dispatcher, signature)
     for file, _ in without_checksum():
         file.unlink(missing_ok=True)
     dispatcher.compile(signature)

@@ -38,10 +38,14 @@ def new_dispatcher(function: Callable[..., Any]) -> Any:
     return CPUDispatcher(function, targetoptions={**OPTIONS, "nopython": True})
 
 
-def enable_caching(dispatcher: Any) -> None:
-    """Numba readies its whole compiler before it loads a file, which doubles a warm start."""
+def enable_caching(dispatcher: Any, signature: tuple[Any, ...]) -> None:
+    """Numba readies its compiler and runtime before it loads a file, which doubles a warm start.
+
+    Traced kernels go without. Any that takes Numba's own arrays would crash without the runtime.
+    """
     dispatcher.enable_caching()
-    if load := getattr(getattr(dispatcher, "_cache", None), "_load_overload", None):
+    load = getattr(getattr(dispatcher, "_cache", None), "_load_overload", None)
+    if load and signature and isinstance(signature[0], StaticType):
         dispatcher._cache.load_overload = load
 
 
