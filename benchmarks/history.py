@@ -44,7 +44,7 @@ _FIRST_CALLS = {
     "r2_score": "rs.r2_score(y, p)",
     "Accumulator": "rs.Accumulator().update(y, p)",
     "jit": "rs.jit.r2(y, p)",
-    "groups": "rs.score(y, p, groups=y % 3)",
+    "groups": "rs.score(y, p, groups=y > 0)",
     "rolling_r2": "rs.rolling_r2(y, p, 9)",
     "compare": "rs.compare(y, p)",
     "LinearAccumulator": "a = rs.LinearAccumulator(); a.update(p, y); a.fit()",
@@ -69,5 +69,5 @@ class FirstCall:
         if cache == "cold":
             setup += "os.environ['NUMBA_CACHE_DIR'] = folder.name\n"
         setup += "import numpy as np, rsquared as rs\n"
-        setup += "y, f = np.arange(99.0), folder.name + '/a.csv'; p = y**0.9"
+        setup += "y, f = np.sin(np.arange(99.0) ** 2), folder.name + '/a.csv'; p = y**3"
         return _FIRST_CALLS[interface], setup

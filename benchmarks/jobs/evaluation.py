@@ -47,7 +47,9 @@ LABELS = {
 def groups(count, kind, rows=ROWS, metrics=("r2",)):
     def build(scale):
         y, p = noise((2, scaled(rows, scale)), np.float64, 1)
-        codes = np.random.default_rng(0).integers(0, scaled(count, scale), len(y))
+        codes = np.random.default_rng(0).integers(
+            0, min(scaled(count, scale), len(y) // 20), len(y)
+        )
         labels = LABELS[kind](codes)
         frame = pl.DataFrame({"y": y, "p": p, "g": labels})
         peers = {"Polars": polars_by_group, "DuckDB": duckdb_by_group}

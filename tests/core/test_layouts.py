@@ -6,7 +6,7 @@ import pytest
 
 import rsquared as rs
 from rsquared._core import reading, variant
-from rsquared._engine import driver, plans
+from rsquared._engine import adding, plans, state_plans, team
 
 from ..helpers import accumulated, assert_same, check_exactly, peak_mib
 from ..oracle import METRICS, assert_close, assert_scores, exact
@@ -47,7 +47,8 @@ def fresh_kernels(monkeypatch):
     compile_ = compiling._compile
     monkeypatch.setattr(compiling, "_compile", lambda *given, cache: compile_(*given, cache=False))
     monkeypatch.setattr(plans, "_plans", {})  # A plan holds its kernel.
-    monkeypatch.setattr(driver, "task_kernel", driver.task_kernel.__wrapped__)
+    for module in (adding, state_plans, team):
+        monkeypatch.setattr(module, "task_kernel", module.task_kernel.__wrapped__)
 
 
 def check_every_16_bit_value(dtype):

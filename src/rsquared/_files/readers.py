@@ -99,14 +99,14 @@ class _Ipc(TableFile):
     def parts(self) -> list[int | None]:
         if not self._is_file:
             return [None]
-        with pa.memory_map(self._path) as source:
+        with pa.OSFile(self._path) as source:
             reader = self._open(source, self.schema.names[:1])
             return [len(reader.get_batch(x)) for x in range(reader.num_record_batches)]
 
     def read(self, parts: range, columns: list[str]) -> Any:
-        # Mapped, because a batch that is read takes room for all its columns.
-        with pa.memory_map(self._path) as source:
+        with pa.OSFile(self._path) as source:
             reader, memory = self._open(source, columns), pa.default_cpu_memory_manager()
+            # Copied, because a batch of a few columns holds on to room for all of them.
             return _checked([reader.get_batch(x).copy_to(memory) for x in parts], columns)
 
     def stream(self, part: int, columns: list[str], most_rows: int | None = None) -> Iterator[Any]:
