@@ -266,19 +266,16 @@ def test_a_warm_start_compiles_no_kind_of_kernel(start, tmp_path):
 
 
 def test_an_upgrade_of_an_inner_kernel_runs_no_stale_code(start, install):
-    def sse():
-        code = "print(rs.score(Y, P).sse)" + HITS
+    def errors():
+        code = "print(4 * rs.score(Y, P).mae)" + HITS
         return output(start(code, PYTHONPATH=install.parent, NUMBA_CACHE_DIR=None))
 
-    assert [sse(), sse()] == ["1.0\n0 of 1", "1.0\n1 of 1"]
-    inner = install / "_core" / "sums.py"
-    old, new = (
-        '"squared_error", weighted_error, error)',
-        '"squared_error", weighted_error, error * 3)',
-    )
+    assert [errors(), errors()] == ["1.0\n0 of 1", "1.0\n1 of 1"]
+    inner = install / "_core" / "table.py"
+    old, new = "lambda y, p, e: abs(e)),", "lambda y, p, e: abs(e) * 3),"
     assert old in inner.read_text()
     inner.write_text(inner.read_text().replace(old, new))
-    assert sse() == "3.0\n0 of 1"
+    assert errors() == "3.0\n0 of 1"
 
 
 def test_a_damaged_cache_is_written_again(start, tmp_path):

@@ -161,7 +161,7 @@ class SparkFrame:
 def test_queries_are_refused():
     with duckdb.connect() as database:
         for query in (SparkFrame(), pl.LazyFrame({"p": P}), database.sql("from range(4)")):
-            with pytest.raises(TypeError, match=r"y_pred is a lazy .* Collect all the columns"):
+            with pytest.raises(TypeError, match=r"y_pred is a lazy .* score_table"):
                 rs.r2_score(Y, query)
             with pytest.raises(TypeError, match="groups is a lazy"):
                 rs.score(Y, P, groups=query)
