@@ -45,6 +45,8 @@ _FIRST_CALLS = {
     "Accumulator": "rs.Accumulator().update(y, p)",
     "jit": "rs.jit.r2(y, p)",
     "groups": "rs.score(y, p, groups=y > 0)",
+    "score_table": "rs.score_table({'y': y, 'p': p, 'g': y > 0}, 'y', group_by='g')",
+    "axis": "rs.score(y.reshape(9, 11), p.reshape(9, 11), axis=1, metrics='mape')",
     "rolling_r2": "rs.rolling_r2(y, p, 9)",
     "compare": "rs.compare(y, p)",
     "LinearAccumulator": "a = rs.LinearAccumulator(); a.update(p, y); a.fit()",

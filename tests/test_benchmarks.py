@@ -53,11 +53,11 @@ def test_the_asv_suite(monkeypatch):
 @pytest.mark.parametrize("interface", sweep.INTERFACES)
 def test_the_sweep(monkeypatch, rng, interface):
     monkeypatch.setattr(sweep, "size", lambda rng, least, most: min(most, least + 2))
-    _, trial = sweep.draw(rng, interface)
+    trial = sweep.INTERFACES[interface][1](rng)[1]()
     peer = min(trial.peers.keys() - HEAVY_PEERS)
     assert agrees(trial, theirs := trial.peers[peer]()[0](), 1e-2)
     assert not agrees(trial, np.asarray(theirs) * 2 - 1.5, 1e-2)
-    assert sweep.measure(trial, HEAVY_PEERS)[2] in trial.peers
+    assert sweep.measure(trial, HEAVY_PEERS).peer in trial.peers
 
 
 @pytest.mark.parametrize("name", growth.JOBS)

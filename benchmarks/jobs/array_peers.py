@@ -163,36 +163,54 @@ def polars_ds(data, function):
     return [query.collect]
 
 
-def formula(xp, true, pred, weight, omit):
-    """R² for arrays shaped (models, rows, outputs), as NumPy or JAX would have it."""
+def formula(xp, true, pred, weight, omit, metrics=("r2",)):
+    """Of arrays shaped (models, rows, outputs), averaged over outputs, as NumPy or JAX has it."""
     kind = xp.float64 if pred.dtype.itemsize == 8 else xp.float32
-    errors = pred.astype(kind, copy=False) - (true := true.astype(kind, copy=False))
+    pred, true = pred.astype(kind, copy=False), true.astype(kind, copy=False)
+    errors = pred - true
     if omit:
         present = errors == errors
-        weight, errors = (
-            present if weight is None else present * weight,
-            xp.where(present, errors, 0),
-        )
+        weight = present if weight is None else present * weight
+        errors = xp.where(present, errors, 0)
+        pred = pred if metrics == ("r2",) else xp.where(present, pred, 1)
 
     def total(values, other):
         return xp.einsum("mro,mro->mo", values if weight is None else values * weight, other)
 
-    mean = true.mean(1) if weight is None else (true * weight).sum(1) / weight.sum(1)
-    deviations = true - mean[:, None]
-    return (1 - total(errors, errors) / total(deviations, deviations)).mean(1)
+    def mean(values):
+        return values.mean(1) if weight is None else (values * weight).sum(1) / weight.sum(1)
+
+    def correlation():
+        others = pred - mean(pred)[:, None]
+        return total(deviations, others) / xp.sqrt(sst * total(others, others))
+
+    deviations = true - mean(true)[:, None]
+    sse, sst = total(errors, errors), total(deviations, deviations)
+    if metrics == ("r2",):
+        return (1 - sse / sst).mean(1)
+    formulas = {
+        "r2": lambda: 1 - sse / sst,
+        "rmse": lambda: xp.sqrt(sse / (true.shape[1] if weight is None else weight.sum(1))),
+        "mae": lambda: mean(abs(errors)),
+        "bias": lambda: mean(errors),
+        "pearson_r": correlation,
+        "max_error": lambda: abs(errors).max(1),
+        "smape": lambda: mean(2 * abs(errors) / (abs(true) + abs(pred) + 1e-30)),
+    }
+    return xp.stack([formulas[name]().mean(1) for name in metrics])
 
 
-def with_jax(arrays, order, omit):
+def with_jax(arrays, order, omit, metrics=("r2",)):
     import jax
 
     jax.config.update("jax_enable_x64", True)
 
     @jax.jit
-    def r2(true, pred, weight):
-        return formula(jax.numpy, true, pred.transpose(np.argsort(order)), weight, omit)
+    def scores(true, pred, weight):
+        return formula(jax.numpy, true, pred.transpose(np.argsort(order)), weight, omit, metrics)
 
     arrays = jax.device_put((arrays[0], arrays[1].transpose(order), arrays[2]))
-    return [lambda: r2(*arrays).block_until_ready()]
+    return [lambda: scores(*arrays).block_until_ready()]
 
 
 PEERS = {

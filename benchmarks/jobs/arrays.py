@@ -15,6 +15,7 @@ import rsquared as rs
 
 from .array_peers import PEERS, as_outputs, formula, with_jax
 from .common import TWICE, Job, Trial, noise, scaled
+from .files import polars_query
 
 
 @dataclass
@@ -148,17 +149,74 @@ def r2_alone(build, function):
 
 
 def models_on_outputs(models, rows, outputs, dtype):
-    def build(scale):
-        true = noise((1, scaled(rows, scale), outputs), dtype, 1)
-        pred = noise((models, *true.shape[1:]), dtype, 2)
-        peers = {
-            "NumPy": lambda: [lambda: formula(np, true, pred, None, False)],
-            "JAX": lambda: with_jax((true, pred, None), (0, 1, 2), False),
-        }
-        call = functools.partial(rs.score, true[0], pred, model_axis=0, metrics=["r2"])
-        return Trial(call, [true, pred], peers, answer=lambda x: x.r2.mean(1), tolerance=1e-3)
+    return lambda scale: any_arrays("score", (models, scaled(rows, scale), outputs), dtype)
 
-    return build
+
+def any_arrays(
+    function, shape, dtype, *, in_columns=False, weighted=False, omit=False, metrics=("r2",)
+):
+    """`shape` counts the models, rows and outputs. Peers compute the same metrics."""
+    (models, rows, outputs), order = shape, (1, 0, 2) if in_columns else (0, 1, 2)
+    true, pred = noise((1, rows, outputs), dtype, 1), noise([shape[x] for x in order], dtype, 2)
+    weight = abs(noise((1, rows, 1), "f8" if dtype == "float64" else "f4", 3)) if weighted else None
+    if omit:
+        pred.ravel()[::23] = np.nan
+    last = slice(None) if outputs > 1 else 0
+    given = true[0, :, last], (pred if models > 1 else pred[0])[..., last]
+    weights = None if weight is None else weight.ravel()
+    options = {
+        "nan_policy": "omit" if omit else "raise",
+        "model_axis": int(in_columns) if models > 1 else None,
+    }
+    options |= {} if function == "r2_score" else {"metrics": metrics}
+
+    def read(scores):
+        return [getattr(scores, name) for name in metrics]
+
+    def answer(result):
+        result = read(accumulator.result()) if function == "update" else result
+        return np.reshape(result, (len(metrics), models, -1)).mean(-1)
+
+    if function == "update":
+        call = functools.partial((accumulator := rs.Accumulator(**options)).update, *given, weights)
+    else:
+        call = functools.partial(getattr(rs, function), *given, sample_weight=weights, **options)
+    arrays = true, pred.transpose(order), weight
+    return Trial(
+        (lambda: read(call())) if function == "score" else call,
+        [each for each in arrays if each is not None],
+        {
+            "NumPy": lambda: [lambda: formula(np, *arrays, omit, metrics)],
+            "JAX": lambda: with_jax(arrays, order, omit, metrics),
+        },
+        answer=answer,
+        tolerance=1e-3,
+    )
+
+
+def in_a_container(kind, models, rows):
+    """Each peer gets the columns as that container holds them."""
+    true, columns = (
+        noise((rows,), "f8", 1),
+        [noise((rows,), "f8", 2 + x % 7) for x in range(models)],
+    )
+    held = CONTAINERS[kind]({f"m{at}": each for at, each in enumerate(columns)})
+
+    def numpy():
+        pred = np.stack(list(held.values())) if kind == "mapping" else np.asarray(held).T
+        return formula(np, true[None, :, None], pred[..., None], None, False)
+
+    def polars():
+        frame = (
+            held if kind == "Polars" else pl.DataFrame(dict(held) if kind != "PyArrow" else held)
+        ).with_columns(y=true)
+        return polars_query(frame.lazy)
+
+    return Trial(
+        functools.partial(rs.r2_score, true, held, model_axis=1),
+        [true, *columns],
+        {"NumPy": lambda: [numpy], "Polars": polars},
+    )
 
 
 def two_series(scale):
@@ -177,6 +235,7 @@ FRAMES = {
     "Polars": pl.DataFrame,
     "PyArrow": pa.table,
 }
+CONTAINERS = {"mapping": dict, **{x: FRAMES[x] for x in ("pandas", "Polars", "PyArrow")}}
 LAYOUTS = {0: "rows", 1: "columns"}
 ROWS = 50_000_000
 
@@ -234,6 +293,12 @@ def _float_jobs(dtype):
 
 
 def _other_jobs():
+    for kind in CONTAINERS:
+        yield Job(
+            f"10 models of 1,000 rows, {kind}",
+            lambda _, kind=kind: in_a_container(kind, 10, 1000),
+            over=TWICE,
+        )
     yield job("two series of 100 rows", two_series, over=TWICE)
     for dtype in (np.float16, ml_dtypes.bfloat16):
         for axis, layout in LAYOUTS.items():

@@ -54,7 +54,7 @@ def groups(count, kind, rows=ROWS, metrics=("r2",)):
         frame = pl.DataFrame({"y": y, "p": p, "g": labels})
         peers = {"Polars": polars_by_group, "DuckDB": duckdb_by_group}
         return Trial(
-            functools.partial(rs.score, y, p, groups=labels, metrics=metrics),
+            lambda: rs.score(y, p, groups=labels, metrics=metrics).r2,
             [y, p, codes],
             peers={name: functools.partial(peer, frame) for name, peer in peers.items()},
         )
@@ -119,17 +119,31 @@ def rolling(window, rows=ROWS):
     return build
 
 
-def compare(dtype, axis):
+def numpy_comparison(true, pred):
+    """What `compare` finds, as plainly as it can be had: from blocks of rows, and 1,000 draws."""
+    errors, starts = pred - true, np.arange(0, len(true), -(-len(true) // 128))
+    blocks = np.add.reduceat(np.square(errors, out=errors), starts, axis=1)
+    sse, sst = blocks.sum(axis=1), true.var() * len(true)
+    gaps = blocks - blocks[sse.argmin()]
+    gaps -= gaps.mean(axis=1, keepdims=True)
+    stderr = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)) + 1e-30
+    draws = np.random.default_rng(0).standard_normal((len(starts), 1000), np.float32)
+    largest = np.sort(abs((gaps / stderr[:, None]).astype(np.float32) @ draws).max(axis=0))
+    return 1 - sse / sst, 1 - np.searchsorted(largest, (sse - sse.min()) / stderr) / 1000
+
+
+def compare(dtype, axis, models=2000, rows=50_000):
     def build(scale):
-        y = noise((scaled(50_000, scale),), dtype, 1)
-        p = noise((len(y), 2000) if axis else (2000, len(y)), dtype, 2)
-        (p.T if axis else p)[200:] *= 1.1  # The first 200 are the contenders.
+        y = noise((scaled(rows, scale),), dtype, 1)
+        p = noise((len(y), models) if axis else (models, len(y)), dtype, 2)
+        by_model = p.T if axis else p
+        by_model[-(-models // 10) :] *= 1.1  # The first tenth are the contenders.
         return Trial(
             functools.partial(rs.compare, y, p, model_axis=axis),
-            expected=lambda: (
-                1 - np.square((p.T if axis else p) - y.astype(float)).mean(1) / y.var(dtype=float)
-            ),
+            [y, p],
+            peers={"NumPy": lambda: [lambda: numpy_comparison(y, by_model)[0]]},
             floors={"r2_score": lambda: [functools.partial(rs.r2_score, y, p, model_axis=axis)]},
+            tolerance=1e-9 if dtype == "float64" else 1e-4,
         )
 
     return build

@@ -1,4 +1,4 @@
-"""Eight models of a grid shaped (365, 90, 180), in xarray."""
+"""Models of a grid in xarray: by default eight, shaped (365, 90, 180)."""
 
 import tempfile
 
@@ -12,14 +12,14 @@ from .common import Job, Trial, noise, scaled
 DIMS = ("time", "lat", "lon")
 
 
-def grid(dim, *, is_weighted=False, is_stored=False):
+def grid(dim, *, models=8, shape=None, is_weighted=False, is_stored=False):
     def build(scale):
-        shape = scaled(365, scale), max(4, int(90 * scale)), max(4, int(180 * scale))
-        true = xr.DataArray(noise(shape, np.float32, 1), dims=DIMS)
-        pred = xr.DataArray(noise((8, *shape), np.float32, 2), dims=("model", *DIMS))
+        own = shape or (scaled(365, scale), max(4, int(90 * scale)), max(4, int(180 * scale)))
+        true = xr.DataArray(noise(own, np.float32, 1), dims=DIMS)
+        pred = xr.DataArray(noise((models, *own), np.float32, 2), dims=("model", *DIMS))
         weight, policy, folder = None, "raise", tempfile.TemporaryDirectory()
         if is_weighted:
-            weight = xr.DataArray(np.cos(np.linspace(-1.5, 1.5, shape[1])), dims="lat")
+            weight = xr.DataArray(np.cos(np.linspace(-1.5, 1.5, own[1])), dims="lat")
             true.values.flat[::101], policy = np.nan, "omit_target"
         if is_stored:
             stored = xr.Dataset({"true": true, "pred": pred}).chunk(model=1, time=73)
@@ -53,6 +53,7 @@ def grid(dim, *, is_weighted=False, is_stored=False):
             lambda: (
                 rs.r2_score(true, pred, dim=dim, sample_weight=weight, nan_policy=policy).values
             ),
+            arrays=[] if is_stored else [true.values, pred.values],
             peers={"xarray": lambda: [by_hand], "xskillscore": xskillscore},
             floors={"loading": lambda: [stored.compute]} if is_stored else {},
             tolerance=1e-4,

@@ -33,14 +33,22 @@ def names(prefix, numbers):
     return pl.select(prefix + pl.Series(numbers).cast(pl.String)).to_series()
 
 
+def by_keys(models, rows, groups, keys):
+    """With no key, one of integers, or that and one of text."""
+    group, keys = np.random.default_rng(0).permutation(rows) % groups, ["id", "cutoff"][2 - keys :]
+    columns = {"id": names("s", group // 10), "cutoff": group % 10 if keys[1:] else group}
+    table = frame(models, rows, np.float64)
+    arrays = [each.to_numpy() for each in table]
+    if not keys:
+        return Trial(lambda: score(table).r2, arrays, {"Polars": lambda: polars_query(table.lazy)})
+    table = table.with_columns(**{key: columns[key] for key in keys})
+    scores = (r2_of(pl.col(f"m{x}")).alias(f"m{x}") for x in range(models))
+    query = table.lazy().group_by(keys).agg(scores)
+    return Trial(lambda: score(table, group_by=keys).r2, arrays, by_engine(query, keys))
+
+
 def two_keys(scale):
-    rows, keys = scaled(10**6, scale), ["id", "cutoff"]
-    group = np.random.default_rng(0).permutation(rows) // 20
-    table = frame(20, rows, np.float64).with_columns(id=names("s", group // 10), cutoff=group % 10)
-    query = (
-        table.lazy().group_by(keys).agg(r2_of(pl.col(f"m{x}")).alias(f"m{x}") for x in range(20))
-    )
-    return Trial(lambda: score(table, group_by=keys).r2, peers=by_engine(query, keys))
+    return by_keys(20, rows := scaled(10**6, scale), rows // 20, keys=2)
 
 
 def long_table(models, rows):
