@@ -25,7 +25,9 @@ def install(python, *requirements):
 def oldest():
     python = python_of("oldest", sys.executable)
     pins = [re.sub(">=", "==", each) for each in FOR_USERS]
-    return install(python, "--editable", ".[test]", *pins) and passes(python)
+    # Old Dask, PyArrow and matplotlib call what today's pandas and pyparsing have deprecated.
+    quietly = "-W", "ignore::DeprecationWarning"
+    return install(python, "--editable", ".[test]", *pins) and passes(python, *quietly)
 
 
 def newest(name, interpreter):

@@ -268,7 +268,6 @@ def test_files_and_the_command(client, data, tmp_path, capsys):
     assert "bad.parquet: the prediction of model 'm3' is missing" in capsys.readouterr().err
 
 
-# Last, because it leaves one worker.
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_killed_worker_changes_no_bit(client, data, tmp_path):
     true, pred, *_ = data
@@ -285,3 +284,4 @@ def test_a_killed_worker_changes_no_bit(client, data, tmp_path):
         scores = rs.score(true, lazy.map_blocks(fatal_once, meta=pred), model_axis=0)
     assert (tmp_path / "killed").exists()
     assert_same(scores, expected, tolerance=0)
+    client.wait_for_workers(2)  # A cluster that closes during the restart can hang.
