@@ -63,6 +63,11 @@ def tally(
 
 
 def tally_of(job: Job) -> Tally:
+    if job.inputs.true.source.gpu is not None and job.groups is None:
+        from .._gpu.driver import accumulate_on_gpu
+
+        if (states := accumulate_on_gpu(job)) is not None:
+            return Tally(states, job.layout)
     job = on_common_rows(job)
     return Tally(accumulate(job), job.layout) if job.groups is None else tally_by_group(job)
 

@@ -30,10 +30,12 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 dispatchers: list[Any] = []  # They own the machine code behind the entry points.
 
 # Held across a fork, so that no child inherits a compiler that another thread had locked.
-_lock = threading.RLock()
+compiler_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        before=compiler_lock.acquire,
+        after_in_parent=compiler_lock.release,
+        after_in_child=compiler_lock.release,
     )
 
 
@@ -61,7 +63,7 @@ def compile_function(function: Callable[..., Any], signature: tuple[Any, ...]) -
     """Compile a function for these Numba types, or load it from disk."""
 
     def locked() -> Kernel:
-        with _lock:
+        with compiler_lock:
             try:
                 return _compile(renamed(function, signature), signature, cache=True)
             except (RuntimeError, OSError):  # No folder is writable, or the disk is full.

@@ -55,15 +55,17 @@ def run_task(
 
 
 def call_words(units: int, given: Any) -> Array:
-    def flattened(items: Any, words: list[int]) -> list[int]:
-        for item in items:
-            if isinstance(item, tuple):
-                flattened(item, words)
-            else:
-                words.append(address_of(item) if isinstance(item, np.ndarray) else item)
-        return words
-
     return np.array(flattened(given, [0, units, 0]), np.int64)
+
+
+def flattened(items: Any, words: list[int]) -> list[int]:
+    """`words`, extended by nested tuples of integers and of arrays, which give their addresses."""
+    for item in items:
+        if isinstance(item, tuple):
+            flattened(item, words)
+        else:
+            words.append(address_of(item) if isinstance(item, np.ndarray) else item)
+    return words
 
 
 def launch(kernel: Kernel, words: Array, views: Views, shared: bool) -> int:

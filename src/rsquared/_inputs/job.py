@@ -14,6 +14,7 @@ from .group_labels import Groups
 from .labels import (
     as_tuple,
     check_columns,
+    check_devices,
     check_dimensions,
     check_labels,
     check_units,
@@ -35,6 +36,7 @@ class Layout(NamedTuple):
     noun: str = "model"  # what messages call one item of the model axis
     metrics: MetricSet = DEFAULT_METRICS
     grid: Grid | None = None  # if set, the outputs are its cells
+    unit: Any = None  # of the values, if they were quantities
 
     @property
     def is_one_number(self) -> bool:
@@ -161,7 +163,10 @@ def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
     )
 
     layout = Layout(MODEL in axes, len(true.shape) == 2 and OUTPUT in axes, metrics=metrics)
-    check_units([*true.units, *pred.units])
+    if not (true.gpu is pred.gpu is (weight or true).gpu is None):
+        check_devices((each.name, each.source.gpu) for each in inputs.present)
+    if units := [*true.units, *pred.units]:
+        layout = layout._replace(unit=check_units(units))
     if any(each.source.labels for each in inputs.present):
         _check_axes(inputs, groups)
         if check_rows:

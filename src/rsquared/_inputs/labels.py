@@ -121,9 +121,14 @@ def _digest(labels: Any) -> float:
     for start in range(0, len(labels), _BLOCK):
         if (block := _integers(labels[start : start + _BLOCK])) is None:
             return math.nan
-        mixed = block.view(np.uint64) * _MIXER
-        total += int(((mixed ^ mixed >> np.uint64(31)) * _MIXER >> np.uint64(16)).sum())
+        total += int((scrambled(block) >> np.uint64(16)).sum())
     return total
+
+
+def scrambled(words: Array) -> Array:
+    """A hash of each 64-bit value, so that two sets of them all but never have one sum."""
+    mixed = words.view(np.uint64) * _MIXER
+    return np.asarray((mixed ^ mixed >> np.uint64(31)) * _MIXER)
 
 
 class Survey(NamedTuple):
@@ -215,13 +220,23 @@ def is_default_dimension(name: Any) -> bool:
     return name is None or str(name).startswith("dim_")
 
 
-def check_units(labelled: Labelled) -> None:
+def check_units(labelled: Sequence[tuple[str, Any]]) -> Any:
+    """Return the one unit of all, or None."""
     for (name, unit), (other_name, other) in itertools.pairwise(labelled):
         if type(unit) is not type(other) or unit != other:
             raise ValueError(
                 f"{name} is in {unit!s:.40} and {other_name} in {other!s:.40}. Convert one to the "
                 "other's unit"
             )
+    return labelled[0][1] if labelled else None
+
+
+def check_devices(labelled: Labelled) -> None:
+    """Each has the number of its GPU, or None."""
+    for a, b in itertools.pairwise(labelled):
+        if a[1] != b[1]:
+            places = (f"{x} is on {'the host' if y is None else f'GPU {y}'}" for x, y in (a, b))
+            raise ValueError(f"{' and '.join(places)}. Move one to the other's device")
 
 
 def _distinct(labelled: Labelled) -> list[tuple[str, Any]]:

@@ -1,0 +1,1 @@
+"""Score CUDA arrays where they lie."""
