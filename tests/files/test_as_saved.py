@@ -271,3 +271,18 @@ main("score a.parquet -t y --save-state a.state".split())
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, timeout=120)
     assert (done.returncode, os.listdir(tmp_path)) == (128 + signal.SIGTERM, ["a.parquet"])
+
+
+@pytest.mark.parametrize("digits", [3, 17])
+@pytest.mark.parametrize("footer", [["mean"], ["mean", "std"]])
+def test_a_closing_row_of_means_is_refused(rng, tmp_path, digits, footer):
+    table = 288 + rng.normal(size=(40, 1)) + rng.normal(0, 0.3, (40, 3))
+    rows = [table.round(2), *(getattr(table.round(2), x)(axis=0).round(digits) for x in footer)]
+    np.savetxt(path := tmp_path / "a.csv", np.vstack(rows), "%s", ",", header="y,a,b", comments="")
+    with pytest.raises(ValueError, match="row 41 is the mean of other rows"):
+        rs.score_files(path, "y")
+
+
+def test_a_row_that_is_the_mean_by_chance_is_data(tmp_path):
+    (path := tmp_path / "a.csv").write_text("y,p\n1,1.5\n5,4.5\n2,2.5\n4,3.5\n3,3\n")
+    assert rs.score_files(path, "y").n == 5

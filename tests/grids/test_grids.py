@@ -142,3 +142,11 @@ def test_an_array_on_another_device_is_brought_over(rng):
     moved = [strict.asarray(each, device=strict.Device("device1")) for each in (true, pred)]
     assert rs.r2_score(*moved) == pytest.approx(rs.r2_score(true, pred), rel=1e-13)
     np.testing.assert_allclose(rs.r2_score(*moved, axis=1), rs.r2_score(true, pred, axis=1))
+
+
+def test_results_keep_the_coordinates_of_a_curved_grid(rng):
+    coords = {"lat": (("y", "x"), rng.normal(size=(2, 3))), "season": ("time", list("aabb"))}
+    true = xr.DataArray(rng.normal(size=(4, 2, 3)), coords, ("time", "y", "x"))
+    maps = rs.r2_score(true, true + 1, dim="time")
+    assert list(maps.coords) == ["lat"]
+    xr.testing.assert_equal(maps.lat, true.lat)

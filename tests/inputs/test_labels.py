@@ -178,3 +178,13 @@ def test_groups_from_stores(tmp_path):
             zarr.array(labels),
         ):
             assert rs.score(Y, P, groups=groups).r2.tolist() == [1, 0.5]
+
+
+def test_batches_must_keep_their_unit():
+    units, accumulator = pytest.importorskip("pint").UnitRegistry(), rs.Accumulator()
+    true, pred = np.array([1.0, 2, 3, 4]), np.array([1.0, 2, 3, 5])
+    accumulator.update(true[:2] * units.m, pred[:2] * units.m)
+    accumulator.update(true[2:], pred[2:])
+    with pytest.raises(ValueError, match="accumulator is in meter and the new data in kilometer"):
+        accumulator.update(true * units.km, pred * units.km)
+    assert accumulator.result().r2 == 0.8

@@ -210,3 +210,28 @@ def test_frames_have_a_typed_column_for_each_key():
     assert scores.to_pandas().dtypes["day"].kind == "M"
     comparison = rs.compare_table(table, "y", "a")
     assert comparison.to_pandas().r2[0] == comparison.to_polars()["r2"][0] == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize("frame", ["pandas", "polars", "arrow", "lazy", "mapping"])
+@pytest.mark.parametrize("kind", [str, "category"])
+def test_numbers_held_as_text_are_not_left_out_unseen(frame, kind):
+    table = pd.DataFrame({"y": [1, 2, 3, 4], "poor": [2, 2, 2, 2], "site": ["a", "7", "b", "c"]})
+    convert = ENGINES | {
+        "lazy": lambda x: pl.from_pandas(x).lazy(),
+        "mapping": lambda x: x.to_dict("list"),
+    }
+    assert rs.score_table(convert[frame](table), "y").models == ["poor"]
+    table["good"] = pd.Series([None, "2.1", "3", "n.d."], dtype=kind)
+    table.loc[0, "good"] = "3"
+    with pytest.raises(TypeError, match="'good' holds numbers as text"):
+        rs.score_table(convert[frame](table), "y")
+    assert rs.score_table(convert[frame](table), "y", "poor").models == ["poor"]
+
+
+@pytest.mark.parametrize("keys", [None, "site"])
+def test_long_form_keeps_a_model_whose_rows_are_all_dropped(keys):
+    table = pd.DataFrame({"y": [1, 2, 3, 4] * 3, "m": np.repeat(list("cba"), 4), "site": 1})
+    table["p"] = table.y.where(table.m != "b")
+    scores = rs.score_table(table, "y", "p", model_column="m", group_by=keys, nan_policy="omit")
+    assert scores.models == ["a", "b", "c"]
+    assert scores.n.ravel().tolist() == [4, 0, 4]

@@ -128,16 +128,18 @@ def _score(
                 arguments.scheduler, set_as_default=False
             )
             options["client"] = stack.enter_context(client)
-        is_comparison, options["progress"] = confidence is not None, not arguments.quiet
-        outcome = outcome_of_files(arguments.paths, arguments.target, is_comparison, **options)
+        options["progress"] = not arguments.quiet
+        outcome = outcome_of_files(
+            arguments.paths, arguments.target, "both" if confidence else "scores", **options
+        )
     return outcome.accumulator(), _compared(outcome, confidence, arguments.against)
 
 
 def _compared(outcome: Outcome, confidence: float | None, against: str | None) -> Comparison | None:
     if confidence is None:
         return None
-    names = outcome.accumulator().result().models or []
-    return outcome.comparison(confidence, next((x for x in names if str(x) == against), against))
+    named = (name for name in outcome.model_names if str(name) == against)
+    return outcome.comparison(confidence, next(named, against))
 
 
 def _merge(

@@ -18,7 +18,7 @@ from .._inputs.job import MODEL, Arguments, Job, checked_integer, prepare
 from .._inputs.labels import check_surveys, survey
 from .._inputs.sources import Joined, Source
 from .alignment import Chunks, UnequalPartsError, aligned, paired
-from .graphs import blocks_in_one_graph, is_frame
+from .graphs import blocks_in_one_graph, is_dask_frame
 from .reduction import tree
 
 Result = TypeVar("Result")
@@ -48,11 +48,11 @@ def _stand_in(data: Any, name: str, rows: int) -> Any:
         return stack([_stand_in(x, name, rows) for x in data], range(len(data)), name, axis=0)
     if kind_of(data) is Kind.XARRAY:
         return as_source(data, name)
-    shape = (math.nan, *data._meta.shape[1:]) if is_frame(data) else data.shape
+    shape = (math.nan, *data._meta.shape[1:]) if is_dask_frame(data) else data.shape
     source = Source()
     source.shape = tuple(rows if math.isnan(length) else int(length) for length in shape)
     source.strides = (0,) * len(shape)
-    if is_frame(data) and len(shape) == 2:
+    if is_dask_frame(data) and len(shape) == 2:
         source.labels = {1: data.columns}
     return source
 
@@ -68,7 +68,7 @@ class _Column(NamedTuple):
     def lazy(self, is_split: bool) -> Any:
         """Its Dask collection, with whole rows in each chunk unless it may be split by model."""
         data = self.data.data if kind_of(self.data) is Kind.XARRAY else self.data
-        if is_frame(data):
+        if is_dask_frame(data):
             return data
         kept = (self.row_axis, self.model_axis if is_split else None)
         chunks: dict[int, Any] = {
@@ -127,7 +127,7 @@ class Distributed:
         for name, data, _, own_axis in self._given:
             if isinstance(data, list | tuple) and is_dask(data):
                 raise TypeError(f"{name} is a list of Dask collections; stack them into one")
-            if own_axis == 0 and is_frame(data):
+            if own_axis == 0 and is_dask_frame(data):
                 raise ValueError("the models of a Dask frame are its columns, so pass model_axis=1")
 
         # All that the shapes allow is checked now. If the rows are not known, each chunk is.
@@ -188,7 +188,7 @@ class Distributed:
 
     def _cut(self, is_split: bool, may_pair: bool) -> tuple[list[tuple[_Span, list[Any]]], Any]:
         """For each set of models, the parts of each range of rows; and the surveys of labels."""
-        are_frames = all(is_frame(each.data) for each in self._models)
+        are_frames = all(is_dask_frame(each.data) for each in self._models)
         is_split &= not are_frames  # A frame's columns are loaded together anyway.
         lazy = {each.name: each.lazy(is_split) for each in self._given if is_dask(each.data)}
         found, by_block = blocks_in_one_graph(
@@ -230,10 +230,10 @@ def _surveys(
 ) -> tuple[list[str], list[Any]]:
     """The names of the columns that have row labels, and a delayed survey for each range."""
     delayed, indexes = require("dask", "dask").delayed, {}
-    if not any(is_frame(each.data) for each in columns):
+    if not any(is_dask_frame(each.data) for each in columns):
         return [], []  # The outline had all the labels.
     for (name, data, axis, _), own in zip(columns, parts, strict=True):
-        if is_frame(data):
+        if is_dask_frame(data):
             if labels_along(data._meta, 0) is not None:
                 indexes[name] = [delayed(labels_along)(part, axis) for part in own]
         elif (labels := labels_along(data, axis)) is not None:
@@ -244,7 +244,7 @@ def _surveys(
 
 
 def _row_count(data: Any, axis: int) -> float:
-    if is_frame(data):
+    if is_dask_frame(data):
         return math.nan
     if not axis and not hasattr(data, "shape"):
         return len(data)
@@ -258,7 +258,7 @@ def _chunks(column: _Column, lazy: Any, blocks: Any) -> list[Chunks]:
     if lazy is None:
         data = np.asarray(data, object) if axis and not hasattr(data, "shape") else data
         return [Chunks([data], [_row_count(data, axis)], axis)]
-    if is_frame(lazy):
+    if is_dask_frame(lazy):
         return [Chunks(list(blocks), [math.nan] * len(blocks), axis)]
     by_row = np.moveaxis(blocks, axis, -1).reshape(-1, blocks.shape[axis])
     return [Chunks(list(each), lazy.chunks[axis], axis) for each in by_row]

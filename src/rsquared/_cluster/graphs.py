@@ -24,7 +24,7 @@ _SHUFFLES = (
 _Order = frozenset[str]  # the shuffles that some rows have been through
 
 
-def is_frame(data: Any) -> bool:
+def is_dask_frame(data: Any) -> bool:
     return kind_of(data) is Kind.DASK_FRAME
 
 
@@ -42,7 +42,7 @@ def blocks_in_one_graph(
     is_fragile = False
     if any(orders) and (beside_others or len(set(orders)) > 1):
         shapes = {tuple(sorted(map(sizes.get, order))) for order in orders}
-        is_fragile = len(shapes) == 1 and not (beside_others or all(map(is_frame, lazy)))
+        is_fragile = len(shapes) == 1 and not (beside_others or all(map(is_dask_frame, lazy)))
         for at, (data, order) in enumerate(zip(lazy, orders, strict=True)):
             if order and not is_fragile:
                 if not getattr(data, "known_divisions", False):
@@ -67,8 +67,8 @@ def _shape_of(keys: Any) -> tuple[int, ...]:
 def _merged(lazy: Sequence[Any]) -> tuple[Any, list[Any]]:
     """One graph, optimised as `dask.compute` would, and each collection's keys in it."""
     base, graph, keys = require("dask.base", "dask"), {}, {}
-    for are_frames in {is_frame(each) for each in lazy}:
-        alike = [each for each in lazy if is_frame(each) == are_frames]
+    for are_frames in {is_dask_frame(each) for each in lazy}:
+        alike = [each for each in lazy if is_dask_frame(each) == are_frames]
         # Fusing an array's tasks would hide its shuffles.
         may_fuse = are_frames or not any(map(_has_shuffle, alike))
         # The first comes twice, so that even one collection gives a list of keys for each.
@@ -77,7 +77,7 @@ def _merged(lazy: Sequence[Any]) -> tuple[Any, list[Any]]:
         keys[are_frames] = iter(
             joint.__dask_keys__() if are_frames else [x.__dask_keys__() for x in alike]
         )
-    return graph, [next(keys[is_frame(each)]) for each in lazy]
+    return graph, [next(keys[is_dask_frame(each)]) for each in lazy]
 
 
 def _shuffle_of(key: Any) -> str | None:

@@ -76,10 +76,7 @@ def joined(first: Stretches | None, second: Stretches | None) -> Stretches | Non
 
 def on_same_rows(job: Job) -> Job:
     """The job of R² alone. Under "omit", models must lack the same rows, which are dropped."""
-    if job.shape[OUTPUT] > 1:
-        raise ValueError(
-            f"a comparison takes one output at a time, but the target has {job.shape[OUTPUT]}"
-        )
+    _check_one_output(job.shape[OUTPUT])
     job = job._replace(layout=job.layout._replace(metrics=R2_METRIC))
     if job.nan_policy != "omit" or job.shape[MODEL] == 1:
         return on_common_rows(job)
@@ -88,6 +85,11 @@ def on_same_rows(job: Job) -> Job:
     if own.max() > shared.max():
         raise other_rows()
     return common
+
+
+def _check_one_output(outputs: int) -> None:
+    if outputs > 1:
+        raise ValueError(f"a comparison takes one output at a time, but the target has {outputs}")
 
 
 def other_rows() -> ValueError:
@@ -157,10 +159,7 @@ def of_groups(job: Job) -> Stretches:
 
 def of_tally(tally: Tally, *, are_in_order: bool = False) -> Stretches:
     """With its groups as the stretches."""
-    if tally.states.shape[-1] > 1:
-        raise ValueError(
-            f"a comparison takes one output at a time, but the target has {tally.states.shape[-1]}"
-        )
+    _check_one_output(tally.states.shape[-1])
     if not same_rows(tally.states, tally.states[:, :, :1]).all():
         raise other_rows()
     found = _of_states(tally.states, most_stretches(tally.states.shape[2]))

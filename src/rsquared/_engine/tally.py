@@ -13,6 +13,7 @@ from .._inputs.faults import resolve_non_finite
 from .._inputs.grid import check_same_grid
 from .._inputs.group_labels import places_among, union
 from .._inputs.job import Layout
+from .._inputs.labels import check_units
 from .limits import physical_memory
 
 # A state and a record, and the copy that is made if some groups turn out to be empty.
@@ -157,6 +158,8 @@ def aligned(held: Tally, new: Tally) -> Tally:
             + _name_difference(a.model_names, b.model_names, a.noun)
         )
     check_same_grid(a.grid, b.grid)
+    units = ("the accumulator", a.unit), ("the new data", b.unit)
+    unit = check_units([each for each in units if each[1] is not None])
     states = new.states
     if a.model_names and b.model_names and a.model_names != b.model_names:
         states = states.take(model_order(a.model_names, b.model_names, a.noun), axis=-2)
@@ -167,19 +170,12 @@ def aligned(held: Tally, new: Tally) -> Tally:
     has_outputs = a.has_outputs and b.has_outputs
     output_names = (a.output_names or b.output_names) if has_outputs else None
     model_names = a.model_names or b.model_names
-    return Tally(
-        states,
-        Layout(
-            a.has_models,
-            has_outputs,
-            model_names,
-            output_names,
-            b.groups,
-            a.noun,
-            a.metrics,
-            a.grid,
-        ),
-    )
+    names: dict[str, Any] = {
+        "has_outputs": has_outputs,
+        "model_names": model_names,
+        "output_names": output_names,
+    }
+    return Tally(states, a._replace(**names, groups=b.groups, unit=unit))
 
 
 def model_order(wanted: tuple[Any, ...], given: tuple[Any, ...], noun: str = "model") -> list[int]:

@@ -18,7 +18,7 @@ from .._results.options import checked_confidence
 from .._results.scores import Scores
 from .._tables.columns import ROW_NUMBER
 from .._tables.engines import as_table
-from .._tables.functions import TableOptions, checked_options, texts
+from .._tables.functions import TableOptions, Wanted, checked_options, texts
 from .._tables.partials import Outcome
 from .._tables.scoring import outcome_of
 from .errors import naming
@@ -72,7 +72,7 @@ def score_files(paths: Paths, target: Name, **options: Unpack[FileOptions]) -> S
 
 def accumulate_files(paths: Paths, target: Name, **options: Unpack[FileOptions]) -> Accumulator:
     """The sums behind `score_files`, to store or to merge with others."""
-    return outcome_of_files(paths, target, False, **options).accumulator()
+    return outcome_of_files(paths, target, "scores", **options).accumulator()
 
 
 def compare_files(
@@ -84,14 +84,14 @@ def compare_files(
     **options: Unpack[FileOptions],
 ) -> Comparison:
     """`compare` for files. `group_by` names the independent units."""
-    confidence, options["metrics"] = checked_confidence(confidence), "r2"
-    return outcome_of_files(paths, target, True, **options).comparison(confidence, against)
+    confidence = checked_confidence(confidence)
+    return outcome_of_files(paths, target, "comparison", **options).comparison(confidence, against)
 
 
 def outcome_of_files(
     paths: Paths,
     target: Name,
-    is_comparison: bool,
+    wanted: Wanted,
     *,
     truth: Any = None,
     model_per_file: bool = False,
@@ -107,8 +107,7 @@ def outcome_of_files(
     progress: bool = False,
     **options: Any,
 ) -> Outcome:
-    columns, goal = checked_options(target, **options)
-    goal = goal._replace(is_comparison=is_comparison)
+    columns, goal = checked_options(wanted, target, **options)
     reading = Reading(
         checked_integer(model_axis, "model_axis"),
         separator,

@@ -37,8 +37,6 @@ class TableFile(Protocol):
 def reader_of(path: Path, reading: Reading) -> TableFile:
     if (kind := format_of(path)) == "npz":
         return _Npz(path, reading.model_axis)
-    if reading.model_axis not in (None, 1, -1):
-        raise ValueError("the models of a table are its columns, so leave model_axis= out")
     return _Parquet(path) if kind == "parquet" else _Ipc(path) if kind == "arrow" else _Json(path)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from .._cluster.reduction import reduce_on
 from .._extras import require
+from .._inputs.labels import scrambled
 from .._results.display import listed
 from .._tables.batches import Batch, Result, fold, joined_if_any
 from .._tables.columns import Columns, Roles
@@ -22,7 +23,6 @@ from .paths import format_of, model_name
 from .request import Piece, Reading, notes
 
 Advance = Callable[[float], object]
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Files(NamedTuple):
@@ -52,16 +52,16 @@ class Files(NamedTuple):
             with naming(path):
                 if (kind := format_of(path)) == "npy":
                     raise ValueError("NPY files cannot be scored together with tables")
-                own: list[Any]
-                if kind != "text":
-                    own, roles = columnar.plan(
-                        path, self.reading, columns, len(self.paths) == 1, self.client is not None
-                    )
-                elif self.reading.model_axis in (None, 1, -1):
-                    own, roles = text.plan(path, self.reading, columns)
-                else:
+                if kind != "npz" and self.reading.model_axis not in (None, 1, -1):
                     raise ValueError(
                         "the models of a table are its columns, so leave model_axis= out"
+                    )
+                own: list[Any]
+                if kind == "text":
+                    own, roles = text.plan(path, self.reading, columns)
+                else:
+                    own, roles = columnar.plan(
+                        path, self.reading, columns, len(self.paths) == 1, self.client is not None
                     )
                 roles = _named(
                     roles, stems.get(path), pieces[0] if pieces and own else None, columns
@@ -169,8 +169,7 @@ def _digest(batch: Batch) -> int:
     values = np.asarray(batch.numbers[batch.roles.numeric[0]], float)
     if len(values) < 3 or not (values[1:] != values[0]).any():
         return 0
-    mixed = values.view(np.uint64) * _MIXER
-    mixed ^= mixed >> np.uint64(29)
+    mixed = scrambled(values)
     if len(np.unique(start := values[:64])) < len(start) and (start % 1 == 0).all():
         mixed *= np.arange(batch.rows[0], batch.rows[-1] + 1, dtype=np.uint64)
     return int(mixed.sum())

@@ -1,6 +1,7 @@
-"""Refuse a row that sums others. Scored as data, it would swamp them."""
+"""Refuse a row that is the sum or the mean of others, and so no data."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .._inputs.blocks import Array
 
 _COLUMNS, _FOOTER_ROWS, _FEWEST_SUMMED, _FIRST_ROWS = 4, 5, 3, 2**14
-_SURE_SUBTOTALS, _ROUNDING = 6, 1e-3
+_SURE_SUBTOTALS, _ROUNDING, _MOST_CHANCE = 6, 1e-3, 1e-6
 
 
 def _are_equal(sums: Array, rows: Array) -> Array:
@@ -20,7 +21,7 @@ class Totals:
     """Told by their arithmetic, in the target and the first models, whatever they are called."""
 
     def __init__(self) -> None:
-        self._count, self._sums = 0, np.zeros(1)
+        self._count, self._sums, self._rows, self._spreads = 0, np.zeros(1), 0, np.zeros(1)
         self._first: tuple[Array, int] | None = None
         self._last: list[tuple[Array, int]] = []
 
@@ -31,11 +32,12 @@ class Totals:
         values[~np.isfinite(values)] = 0
         with np.errstate(all="ignore"):
             if self._first is None:
-                self._first = values[:, 0], rows[0]
+                self._first, start = (values[:, 0], rows[0]), values[:, :_FIRST_ROWS]
+                self._spreads = np.vstack([start[:1], start[1:] - start[0]]).std(axis=1)
                 for shift in (0, 1):  # Subtotals may stand below their rows, or above.
-                    _refuse_subtotals(values[:, :_FIRST_ROWS], rows, shift)
+                    _refuse_subtotals(start, rows, shift)
             self._count += int(np.count_nonzero(values[0]))  # Zeros are no evidence.
-            self._sums = self._sums + values.sum(axis=1)
+            self._sums, self._rows = self._sums + values.sum(axis=1), self._rows + len(rows)
         ends = range(max(0, len(rows) - _FOOTER_ROWS), len(rows))
         self._last = [*self._last, *((values[:, at], rows[at]) for at in ends)][-_FOOTER_ROWS:]
 
@@ -46,9 +48,20 @@ class Totals:
         with np.errstate(all="ignore"):
             if self._count > _FEWEST_SUMMED and _are_equal(rest - self._first[0], self._first[0]):
                 raise _refusal(self._first[1])
-            for values, row in self._last[::-1][: max(0, self._count - _FEWEST_SUMMED)]:
+            footer = self._last[::-1][: max(0, self._count - _FEWEST_SUMMED)]
+            for left_out, (values, row) in enumerate(footer, start=1):
                 if _are_equal(rest := rest - values, values):
                     raise _refusal(row)
+                if self._are_means(values, rest / (self._rows - left_out)):
+                    raise _refusal(row, "the mean")
+
+    def _are_means(self, values: Array, means: Array) -> bool:
+        """To their last digit, and with so many digits that no row of data would be by chance."""
+        if not (abs(values - means) <= _ROUNDING**0.5 * self._spreads.max()).all():
+            return False
+        steps = 10.0 ** np.array([Decimal(f"{x:.12g}").as_tuple().exponent for x in values], float)
+        chance = np.minimum(steps / self._spreads, 1).prod()
+        return bool((abs(values - means) <= steps).all() and chance < _MOST_CHANCE)
 
 
 def _refuse_subtotals(values: Array, rows: Sequence[int], is_above: int) -> None:
@@ -68,5 +81,5 @@ def _refuse_subtotals(values: Array, rows: Sequence[int], is_above: int) -> None
         raise _refusal(rows[found[0]])
 
 
-def _refusal(row: int) -> ValueError:
-    return ValueError(f"row {row} is a total of other rows; delete it, or if it is data, move it")
+def _refusal(row: int, what: str = "a total") -> ValueError:
+    return ValueError(f"row {row} is {what} of other rows; delete it, or if it is data, move it")

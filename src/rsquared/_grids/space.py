@@ -56,7 +56,7 @@ def space_of(arguments: Arguments, over: Over) -> Space:
     weights = [] if arguments.weight is None else [(names[2], arguments.weight)]
     named = [(names[0], arguments.true), *given, *weights]
     sources = [_source(data, name) for name, data in named]
-    check_units([unit for each in sources[: 1 + len(given)] for unit in each.units])
+    unit = check_units([pair for each in sources[: 1 + len(given)] for pair in each.units])
 
     target = sources[0]
     own = tuple(target.axis_names or range(len(target.shape)))
@@ -94,9 +94,20 @@ def space_of(arguments: Arguments, over: Over) -> Space:
         raise ValueError("an axis that is kept, or that of the models, has length 0")
     grid = Grid(shape[first_kept:], coords[first_kept:])
     if target.axis_names:
-        grid = grid._replace(dims=tuple(kept), model_dim="model" if model is _MODELS else model)
+        others = (
+            {
+                name: each
+                for name, each in arguments.true.coords.variables.items()
+                if name not in arguments.true.xindexes and each.dims and set(each.dims) <= set(kept)
+            }
+            if kind_of(arguments.true) is Kind.XARRAY
+            else None
+        )
+        grid = Grid(*grid[:2], tuple(kept), "model" if model is _MODELS else model, others)
     model_names = tuple(pred) if is_mapping else as_tuple(coords[0])
-    layout = Layout(has_models, bool(kept), model_names, metrics=arguments.metrics, grid=grid)
+    layout = Layout(
+        has_models, bool(kept), model_names, metrics=arguments.metrics, grid=grid, unit=unit
+    )
     shape = (len(given) if is_mapping else shape[0], *shape[1:])
     weight = fields[-1] if weights else None
     preds = fields[1 : 1 + len(given)]

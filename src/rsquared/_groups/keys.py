@@ -13,7 +13,7 @@ import numpy as np
 from .._inputs import arrow
 from .._inputs.arrow_abi import items_at, memory, receive_all
 from .._inputs.blocks import Array
-from .._inputs.containers import Kind, kind_of, refusal
+from .._inputs.containers import Kind, column_names, kind_of, refusal
 from .._inputs.group_labels import objects
 from .hashing import Keys
 
@@ -69,17 +69,11 @@ class KeyColumns:
 def as_keys(groups: Any) -> KeyColumns:
     if isinstance(groups, KeyColumns):
         return groups
-    if (kind := kind_of(groups)) is Kind.PANDAS_FRAME:
-        keys = KeyColumns(tuple(groups.columns), [column for _, column in groups.items()])
-    elif kind is Kind.POLARS_FRAME:
-        keys = KeyColumns(tuple(groups.columns), groups.get_columns())
-    elif kind is Kind.ARROW and hasattr(groups, "column_names"):
-        keys = KeyColumns(tuple(groups.column_names), groups.columns)
-    else:
+    if (names := column_names(groups)) is None:
         return KeyColumns((), [groups])
-    if not keys.names or len(set(keys.names)) < len(keys.names):
-        raise ValueError(f"groups must have columns with distinct names, not {list(keys.names)}")
-    return keys
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"groups must have columns with distinct names, not {names}")
+    return KeyColumns(tuple(names), [groups[each] for each in names])
 
 
 def as_columns(labels: Any, rows: int) -> list[Column]:

@@ -54,6 +54,13 @@ def kind_of(data: Any) -> Kind:
     return kind_of_type(container)
 
 
+def column_names(data: Any) -> list[Any] | None:
+    """Of a frame of pandas, Polars or Arrow; None for anything else."""
+    if (kind := kind_of(data)) in (Kind.PANDAS_FRAME, Kind.POLARS_FRAME):
+        return list(data.columns)
+    return getattr(data, "column_names", None) if kind is Kind.ARROW else None
+
+
 def labels_along(data: Any, axis: int) -> Any:
     """The labels of pandas or xarray along one axis, or None."""
     if (kind := kind_of(data)) is Kind.XARRAY:

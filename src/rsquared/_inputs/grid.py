@@ -35,6 +35,7 @@ class Grid(NamedTuple):
     coords: tuple[Any, ...]  # the labels along each axis, or None
     dims: tuple[Hashable, ...] | None = None  # set if results are xarray's
     model_dim: Hashable = "model"
+    other_coords: Any = None  # xarray's that index no dimension. They are not stored.
 
 
 def check_same_grid(held: Grid | None, new: Grid | None) -> None:

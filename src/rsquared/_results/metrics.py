@@ -160,6 +160,7 @@ def _on_grid(values: Array, grid: Grid, layout: Layout) -> Any:
     if layout.groups is not None:
         axes.insert(0, ("group", layout.groups.as_list()))
     coords = {dim: (dim, labels) for dim, labels in axes if labels is not None}
+    coords = (grid.other_coords or {}) | coords
     return importlib.import_module("xarray").DataArray(values, coords, [dim for dim, _ in axes])
 
 

@@ -124,7 +124,10 @@ def read_grid(stored: Any) -> tuple[Over | None, Grid | None]:
     require_sound(bool(axis or dim), BAD_GRID)
     if kept is None:
         return Over(axis, dim), None
-    require_sound(has_keys(kept, *Grid._fields) and type(kept["coords"]) is list, BAD_GRID)
+    require_sound(
+        has_keys(kept, "shape", "coords", "dims", "model_dim") and type(kept["coords"]) is list,
+        BAD_GRID,
+    )
     shape, dims = read_name(kept["shape"], -1), read_name(kept["dims"], -1)
     coords = tuple(x and _labels(x, are_sorted=False) for x in kept["coords"])
     require_sound(

@@ -1,26 +1,28 @@
 """Frames in memory: those of pandas, Polars and PyArrow, and mappings of columns."""
 
+import itertools
 import numbers
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from .._inputs.adapters import stack
-from .._inputs.containers import Kind, kind_of, labels_along
+from .._inputs.containers import Kind, column_names, kind_of, labels_along
 from .._inputs.group_labels import plain_label
 from .._inputs.labels import check_labels
 from .batches import Batch
 from .columns import Columns, Roles, assign_roles
 
+_NUMBERS, _TEXT, _SAMPLED_CELLS = "numbers", "text", 16
+_NUMBER = re.compile(r"(?i)\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)(e[-+]?\d+)?%?\s*")
+
 
 def is_frame(data: Any) -> bool:
-    kind = kind_of(data)
-    is_arrow = kind is Kind.ARROW and hasattr(data, "column_names")
-    return is_arrow or kind in (Kind.PANDAS_FRAME, Kind.POLARS_FRAME, Kind.MAPPING)
+    return kind_of(data) is Kind.MAPPING or column_names(data) is not None
 
 
 def names_of(frame: Any) -> list[Any]:
-    if (kind := kind_of(frame)) is Kind.MAPPING:
-        return list(frame)
-    return list(frame.column_names if kind is Kind.ARROW else frame.columns)
+    return list(frame) if kind_of(frame) is Kind.MAPPING else column_names(frame) or []
 
 
 def with_keys_as_columns(frame: Any, columns: Columns) -> Any:
@@ -41,32 +43,60 @@ def roles_in(frame: Any, columns: Columns) -> Roles:
     by_text = dict(zip(map(str, given), given, strict=True))
 
     def non_models(names: list[str], _: Roles) -> dict[str, str]:
-        holds_numbers = dict(zip(map(str, given), _hold_numbers(frame), strict=True))
-        return {name: "" for name in names if not holds_numbers[name]}
+        contents = dict(zip(map(str, given), _contents(frame), strict=True))
+        return {name: contents[name] for name in names if contents[name] != _NUMBERS}
 
     roles = assign_roles(columns, list(map(str, given)), non_models)
     return roles._replace(names=tuple(by_text[each] for each in roles.models))
 
 
-def _hold_numbers(frame: Any) -> list[bool]:
-    if (kind := kind_of(frame)) is Kind.POLARS_FRAME:
-        return [each.is_numeric() for each in frame.dtypes]
-    if kind is Kind.ARROW:
-        return list(map(is_arrow_number, frame.schema.types))
-    if kind is Kind.MAPPING:
-        return [_begins_with_number(each) for each in frame.values()]
+def _contents(frame: Any) -> list[str]:
+    """For each column: numbers, text, which includes categories, or else ""."""
+    if (kind := kind_of(frame)) is Kind.MAPPING:
+        return list(map(_content_of_cells, frame.values()))
+    types = frame.schema.types if kind is Kind.ARROW else list(frame.dtypes)
+    by_type = {each: _content_of_type(each) for each in set(types)}
     return [
-        dtype.kind in "iuf" or (dtype.kind == "O" and _begins_with_number(frame.iloc[:, at], dtype))
-        for at, dtype in enumerate(frame.dtypes)
+        _content_of_cells(frame.iloc[:, at]) if by_type[each] is None else by_type[each]
+        for at, each in enumerate(types)
     ]
 
 
-def _begins_with_number(column: Any, dtype: Any = None) -> bool:
-    if str(dtype) in ("category", "str", "string"):
-        return False
+def _content_of_type(dtype: Any) -> Any:
+    """None for pandas' objects, which may be anything."""
+    if (name := str(dtype)) == "object":
+        return None
+    if name.lower().startswith(("cat", "dictionary", "enum", "large_string", "str")):
+        return "" if name.lower().startswith("struct") else _TEXT
+    if hasattr(dtype, "is_numeric"):
+        return _NUMBERS * dtype.is_numeric()
+    return _NUMBERS * (dtype.kind in "iuf" if hasattr(dtype, "kind") else is_arrow_number(dtype))
+
+
+def _first_cells(column: Any) -> Iterator[Any]:
+    """Those that are not missing."""
     items = (each.as_py() if hasattr(each, "as_py") else each for each in column)
-    first = next((x for x in items if plain_label(x) is not None), 0)
-    return isinstance(first, numbers.Number) and not isinstance(first, bool)
+    return (each for each in items if plain_label(each) is not None)
+
+
+def _is_number(cell: Any) -> bool:
+    return isinstance(cell, numbers.Number) and not isinstance(cell, bool)
+
+
+def _content_of_cells(column: Any) -> str:
+    first = next(_first_cells(column), 0)
+    return _NUMBERS if _is_number(first) else _TEXT * isinstance(first, str)
+
+
+def _refuse_numbers_as_text(name: str, column: Any) -> None:
+    """Left out unseen, such a column would let another model win."""
+    cells = list(itertools.islice(_first_cells(column), _SAMPLED_CELLS))
+    found = [x for x in cells if _is_number(x) or (isinstance(x, str) and _NUMBER.fullmatch(x))]
+    if 2 * len(found) > len(cells):
+        raise TypeError(
+            f"column {name!r} holds numbers as text or categories, such as {found[0]!r:.40}. "
+            "Convert it to numbers if it is a model, or else name the models in predictions="
+        )
 
 
 def is_arrow_number(kind: Any) -> bool:
@@ -74,9 +104,13 @@ def is_arrow_number(kind: Any) -> bool:
 
 
 def needed(frame: Any, roles: Roles) -> list[Any]:
-    """The columns that have a role."""
-    wanted = {*roles.numeric, *roles.labels, *roles.wide}
+    """The columns that have a role, or must show that they hold no numbers."""
+    wanted = {*roles.numeric, *roles.labels, *roles.wide, *_texts(roles)}
     return [each for each in names_of(frame) if str(each) in wanted]
+
+
+def _texts(roles: Roles) -> list[str]:
+    return [name for name, content in roles.left_out.items() if content == _TEXT]
 
 
 def length_of(frame: Any) -> int:
@@ -100,6 +134,8 @@ def batch_of(frame: Any, roles: Roles, first_row: int = 0) -> Batch:
     if kind is Kind.MAPPING:  # Its columns may come from anywhere.
         labelled = ((f"column {x!r}", frame[x]) for x in needed(frame, roles))
         check_labels("index labels", [(name, labels_along(each, 0)) for name, each in labelled])
+    for name in _texts(roles):
+        _refuse_numbers_as_text(name, frame[own[name]])
     if not models:
         wide = None
     elif kind is Kind.ARROW:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from .._api.accumulator import Accumulator
 from .._compare.comparison import Comparison
@@ -16,6 +16,7 @@ from .partials import Goal, Outcome
 from .scoring import outcome_of
 
 Names = str | Iterable[str] | None
+Wanted = Literal["scores", "comparison", "both"]
 
 
 class TableOptions(TypedDict, total=False):
@@ -56,7 +57,7 @@ def accumulate_table(
     table: Any, target: str, predictions: Names = None, **options: Unpack[TableOptions]
 ) -> Accumulator:
     """The sums behind `score_table`, to store or to merge with others."""
-    return _outcome(table, target, predictions, False, **options).accumulator()
+    return _outcome(table, target, predictions, "scores", **options).accumulator()
 
 
 def compare_table(
@@ -70,24 +71,26 @@ def compare_table(
 ) -> Comparison:
     """`compare` for a table. `group_by` names the independent units."""
     confidence = checked_confidence(confidence)
-    return _outcome(table, target, predictions, True, **options).comparison(confidence, against)
+    return _outcome(table, target, predictions, "comparison", **options).comparison(
+        confidence, against
+    )
 
 
 def _outcome(
     table: Any,
     target: str,
     predictions: Names,
-    is_comparison: bool,
+    wanted: Wanted,
     truth: Any = None,
     **options: Any,
 ) -> Outcome:
-    columns, goal = checked_options(target, predictions, **options)
-    goal = Goal(goal.nan_policy, None, True) if is_comparison else goal
+    columns, goal = checked_options(wanted, target, predictions, **options)
     known = None if truth is None else as_table(truth, "truth")
     return outcome_of(as_table(table, "table"), columns, goal, known)
 
 
 def checked_options(
+    wanted: Wanted,
     target: Any,
     predictions: Names = None,
     *,
@@ -109,7 +112,8 @@ def checked_options(
         None if model_column is None else _text(model_column, "model_column"),
         texts(on, "on"),
     )
-    return columns, Goal(checked_nan_policy(nan_policy), checked_metrics(metrics))
+    chosen = None if wanted == "comparison" else checked_metrics(metrics)
+    return columns, Goal(checked_nan_policy(nan_policy), chosen, wanted != "scores")
 
 
 def _text(given: Any, name: str) -> str:

@@ -17,6 +17,7 @@ from .._results.storage import Contents
 class Partial(NamedTuple):
     tallies: tuple[Tally, ...] = ()  # to be pooled
     stretches: Stretches | None = None
+    models: frozenset[Any] = frozenset()  # in long form, also those whose rows were all dropped
 
 
 class Goal(NamedTuple):
@@ -43,7 +44,7 @@ class Goal(NamedTuple):
         tallies = held.tallies
         for tally in new.tallies:
             tallies = stacked(tallies, tally, self.nan_policy)
-        return Partial(tallies, joined(held.stretches, new.stretches))
+        return Partial(tallies, joined(held.stretches, new.stretches), held.models | new.models)
 
     def outcome(self, found: Partial | None) -> "Outcome":
         if found is None or not any(found):
@@ -61,6 +62,11 @@ class Outcome(NamedTuple):
         return Accumulator._from_contents(
             Contents(None, self.goal.nan_policy, self.tally, None, metrics)
         )
+
+    @property
+    def model_names(self) -> tuple[Any, ...]:
+        tally = self.tally
+        return (tally.layout.model_names or tuple(range(tally.states.shape[-2]))) if tally else ()
 
     def comparison(self, confidence: float, against: Any) -> Comparison:
         """Groups are the independent units, if there are any."""

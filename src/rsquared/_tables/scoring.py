@@ -1,11 +1,13 @@
 """One pass over any table: wide, in long form, or beside a truth."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
 from .._engine.tally import Tally, check_size
 from .._extras import require
+from .._groups.numbering import Numbering
 from .._inputs.group_labels import Groups, as_list
 from .batches import Batch, Batches
 from .columns import Columns
@@ -30,16 +32,30 @@ def outcome_of(table: Batches, columns: Columns, goal: Goal, truth: Batches | No
         raise ValueError(
             "to pair the rows of different models in long form, name their keys in on="
         )
-    outcome = goal.outcome(
-        table.reduce(columns, functools.partial(_read, columns, goal), goal.join)
-    )
-    return (
-        outcome._replace(tally=_by_model(outcome.tally)) if is_long and outcome.tally else outcome
-    )
+    found = table.reduce(columns, functools.partial(_read, columns, goal), goal.join)
+    outcome = goal.outcome(found)
+    if not (is_long and found and outcome.tally):
+        return outcome
+    return outcome._replace(tally=_with_models(_by_model(outcome.tally), found.models))
 
 
 def _read(columns: Columns, goal: Goal, batch: Batch) -> Partial:
-    return goal.read(batch.job(columns))
+    found, name = goal.read(batch.job(columns)), batch.roles.model_column
+    if name is None or (goal.nan_policy == "raise" and columns.weight is None):
+        return found
+    models = Numbering(batch.labels[name], len(batch.rows)).groups
+    return found._replace(models=frozenset(models.as_list()))
+
+
+def _with_models(tally: Tally, models: frozenset[Any]) -> Tally:
+    """With an empty state for each that it lacks."""
+    states, held = tally.states, tally.layout.model_names or ()
+    if models.issubset(held):
+        return tally
+    names, present = tuple(sorted(models)), set(held)
+    widened = np.zeros((*states.shape[:-2], len(names), 1))
+    widened[..., [at for at, name in enumerate(names) if name in present], :] = states
+    return Tally(widened, tally.layout._replace(model_names=names))
 
 
 def _by_model(tally: Tally) -> Tally:
