@@ -10,7 +10,7 @@ test: .venv-test/ready
 
 # Spark, which needs Java 17, PyTorch and JAX.
 test-engines: .venv-engines/ready
-	.venv-engines/bin/python -m pytest tests/engines
+	.venv-engines/bin/python -m pytest tests/engines tests/test_docs.py
 
 # The oldest libraries that pyproject.toml allows, and the newest Pythons that Numba supports.
 NEWEST ?= python3.15 python3.14t

@@ -40,7 +40,7 @@ def newest(name, interpreter):
         return False
     for each in (*FOR_USERS, *EXTRAS["lint"], *EXTRAS["test"][1:]):
         install(python, each, *PROJECT["dependencies"])
-    return passes(python, "--skip-missing")
+    return passes(python, "--skip-missing", "-W", "ignore:The global interpreter lock")
 
 
 def passes(python, *options):

@@ -1,6 +1,7 @@
-"""Draw docs/speed.svg from the tables of docs/performance.md."""
+"""Draw docs/speed.svg from docs/performance.md, and docs/comparison.png from its guide."""
 
 import re
+import doctest
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -41,5 +42,13 @@ def main():
     return figure
 
 
+def comparison():
+    page, names = (DOCS / "leaderboard.md").read_text("utf-8"), {}
+    for example in doctest.DocTestParser().get_examples(page):
+        exec(example.source, names)
+    names["figure"].savefig(DOCS / "comparison.png", dpi=90)
+
+
 if __name__ == "__main__":
     main()
+    comparison()

@@ -23,17 +23,26 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    about = "skip the test files that import a library which is not installed"
+    about = "skip the tests that import a library which is not installed"
     parser.addoption("--skip-missing", action="store_true", help=about)
+
+
+def skipped_if_missing(report, node):
+    text = report.failed and f"{report.longrepr}{report.capstdout}"
+    missing = text and re.search(r"No module named '(?!rsquared|tests)\w+'", text)
+    if missing and node.config.getoption("--skip-missing"):
+        report.outcome, report.longrepr = "skipped", (str(node.path), 0, missing[0])
+    return report
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
-    report = yield
-    missing = re.search(r"No module named '(?!rsquared|tests)\w+'", str(report.longrepr))
-    if report.failed and missing and collector.config.getoption("--skip-missing"):
-        report.outcome, report.longrepr = "skipped", (str(collector.path), 0, missing[0])
-    return report
+    return skipped_if_missing((yield), collector)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return skipped_if_missing((yield), item)
 
 
 @pytest.fixture

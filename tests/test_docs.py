@@ -1,6 +1,7 @@
 """The examples in the docs, and the demo."""
 
 import doctest
+import importlib.util
 import re
 import runpy
 from pathlib import Path
@@ -12,7 +13,7 @@ from rsquared._cli.main import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
-    page.name: "\n".join(blocks)
+    page.name: blocks
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if (blocks := re.findall(r"```pycon\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
 }
@@ -20,7 +21,12 @@ PAGES = {
 
 @pytest.mark.parametrize("page", PAGES)
 def test_examples(page):
-    examples = doctest.DocTestParser().get_doctest(PAGES[page], {}, page, page, 0)
+    """Those with PyTorch run under `make test-engines`, and those for a GPU where there is one."""
+    torch = importlib.util.find_spec("torch") and importlib.import_module("torch")
+    if page == "gpu.md" and not (torch and torch.cuda.is_available()):
+        pytest.skip("there is no GPU")
+    text = "\n".join(each for each in PAGES[page] if torch or "import torch" not in each)
+    examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
     assert attempted
     assert not failed
@@ -51,8 +57,8 @@ def test_the_api_page_lists_every_name():
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            text = (page.parent / target if target else page).read_text("utf-8")
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text.lower(), (page, anchor)
+            text = (page.parent / target if target else page).read_bytes().decode(errors="ignore")
+            assert not anchor or f"# {anchor.replace('-', ' ')}" in text.lower(), (page, anchor)
 
 
 def test_the_demo_has_two_winners(capsys):

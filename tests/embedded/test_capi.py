@@ -101,7 +101,7 @@ def test_a_failed_call_changes_nothing():
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 def test_the_manuals_example_compiles_as_cpp():
-    page = Path(__file__).parents[2].joinpath("docs/compiled-code.md").read_text("utf-8")
+    page = Path(__file__).parents[2].joinpath("docs/hot-loops.md").read_text("utf-8")
     example = re.search(r"```c\n(.*?)```", page, re.DOTALL)[1]
     command = ["c++", "-fsyntax-only", "-Wall", "-Werror", "-I", capi.get_include(), "-xc++", "-"]
     assert subprocess.run(command, input=example, text=True).returncode == 0

@@ -52,9 +52,8 @@ def leaderboard(comparison: "Comparison", top: int) -> Any:
     if unranked := len(comparison.models) - ranked:
         title += f"\n{display.count(unranked, 'model')} without a finite R² left out"
     figure.suptitle(title, parse_math=False)
-    legend = figure.legend(
-        *gaps.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
-    )
+    marks = [pyplot.Line2D([], [], marker="o", **_style(x, other)) for x in np.unique(verdicts)]
+    legend = figure.legend(handles=marks, loc="outside lower center", ncols=3, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
     for axes in figure.axes:
@@ -62,16 +61,19 @@ def leaderboard(comparison: "Comparison", top: int) -> Any:
     return figure
 
 
-def _intervals(
-    axes: Any, verdicts: Array, other: str, middle: Array, low: Array, high: Array
-) -> None:
-    styles = (
+def _style(verdict: int, other: str) -> dict[str, str]:
+    return (
         {"color": _TIED, "label": f"may be as good as {other}"},
         {"color": _WORSE, "markerfacecolor": "white", "label": f"worse than {other}"},
         {"color": _BETTER, "label": f"better than {other}"},
-    )
+    )[verdict]
+
+
+def _intervals(
+    axes: Any, verdicts: Array, other: str, middle: Array, low: Array, high: Array
+) -> None:
     for verdict in np.unique(verdicts):
-        rows, style = np.flatnonzero(verdicts == verdict), styles[verdict]
+        rows, style = np.flatnonzero(verdicts == verdict), _style(verdict, other)
         axes.hlines(rows, low[rows], high[rows], color=style["color"])
         axes.plot(middle[rows], rows, "o", markersize=5, **style)
     axes.grid(axis="x", alpha=0.3)
