@@ -1,7 +1,7 @@
 """Draw docs/speed.svg from docs/performance.md, and docs/comparison.png from its guide."""
 
-import re
 import doctest
+import re
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"

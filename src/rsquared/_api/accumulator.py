@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from .._core.table import checked_metrics
 from .._engine.plans import dispatch
 from .._engine.tally import Tally, collapsed, stacked
 from .._inputs.faults import SPOILING, NanPolicy, checked_nan_policy, resolve_non_finite
@@ -47,7 +46,7 @@ class Accumulator(Mergeable):
         super().__init__()
         self._model_axis = checked_integer(model_axis, "model_axis")
         self._nan_policy = checked_nan_policy(nan_policy)
-        self._request = request_for(checked_metrics(metrics), nan_policy, is_stream=True)
+        self._request = request_for(metrics, nan_policy, is_stream=True)
         self._over = checked_over(axis, dim)
         self._tallies: tuple[Tally, ...] = ()
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from .._cluster.collections import Distributed, is_dask
 from .._core.reading import ROW
-from .._core.table import MetricSet
+from .._core.table import checked_metrics
 from .._engine.driver import accumulate
 from .._engine.gaps import on_common_rows
 from .._engine.plans import dispatch
@@ -22,13 +22,18 @@ Result = TypeVar("Result")
 
 
 @functools.lru_cache(maxsize=256)
-def _request(metrics: MetricSet, nan_policy: str, is_stream: bool) -> StatesRequest:
-    return StatesRequest(metrics, nan_policy, is_stream=is_stream)
+def _request(names: Any, nan_policy: Any, is_stream: bool) -> StatesRequest:
+    return StatesRequest(
+        checked_metrics(names), checked_nan_policy(nan_policy), is_stream=is_stream
+    )
 
 
-def request_for(metrics: MetricSet, nan_policy: Any, is_stream: bool = False) -> StatesRequest:
+def request_for(metrics: Any, nan_policy: Any, is_stream: bool = False) -> StatesRequest:
     """The same object for the same arguments, so that its plans are found again."""
-    return _request(metrics, checked_nan_policy(nan_policy), is_stream)
+    try:
+        return _request(tuple(metrics) if type(metrics) is list else metrics, nan_policy, is_stream)
+    except TypeError:  # Something cannot be hashed.
+        return _request(checked_metrics(metrics).names, checked_nan_policy(nan_policy), is_stream)
 
 
 def tally(
@@ -68,8 +73,23 @@ def tally_of(job: Job) -> Tally:
 
         if (states := accumulate_on_gpu(job)) is not None:
             return Tally(states, job.layout)
+    if job.groups is None and (states := _by_plan(job)) is not None:
+        return Tally(states, job.layout)
     job = on_common_rows(job)
     return Tally(accumulate(job), job.layout) if job.groups is None else tally_by_group(job)
+
+
+def _by_plan(job: Job) -> Any:
+    """The states of a job whose inputs turned out to be plain arrays, or None."""
+    true, pred, weight = job.inputs.map(lambda each: each.source.plain)
+    if true is None or pred is None or (weight is None and job.inputs.weight):
+        return None
+    request = _request(job.layout.metrics.names, job.nan_policy, True)
+    try:
+        found = dispatch(request, true, pred, weight, job.inputs.pred.model_axis)
+    except ValueError:  # The general way words it with the job's names.
+        return None
+    return found and found[0]
 
 
 class OneBatch(NamedTuple):

@@ -6,12 +6,10 @@ from typing import Any, Literal, Required, TypedDict, Unpack, overload
 import numpy as np
 
 from .._core.table import (
-    DEFAULT_METRICS,
     R2_METRIC,
     SMALLEST_TRUSTED,
     WORD,
     adjusted_r2,
-    checked_metrics,
 )
 from .._engine.plans import dispatch
 from .._engine.state_plans import StatesRequest
@@ -25,7 +23,6 @@ from .._results.scores import Method, Result, Scores
 from .dispatch import request_for, tally
 
 # Made in advance, because every 30 ns shows in a call on 100 rows.
-_DEFAULT = {each: request_for(DEFAULT_METRICS, each) for each in NAN_POLICIES}
 _ONE_STATE = {each: StatesRequest(R2_METRIC, each, most_cells=1) for each in NAN_POLICIES}
 _R2_ALONE = {each: StatesRequest(R2_METRIC, each, r2_alone=True) for each in NAN_POLICIES}
 Axes = int | Iterable[int] | None
@@ -70,10 +67,7 @@ def score(
         ValueError: A shape, a value or a weight is wrong.
         TypeError: An input does not hold real numbers.
     """
-    is_usual = metrics is None and nan_policy in NAN_POLICIES
-    request = (
-        _DEFAULT[nan_policy] if is_usual else request_for(checked_metrics(metrics), nan_policy)
-    )
+    request = request_for(metrics, nan_policy)
     over = None if axis is dim is None else checked_over(axis, dim)
     return Scores(*tally(request, y_true, y_pred, sample_weight, model_axis, groups, None, over))
 
@@ -271,7 +265,7 @@ def _averaged(
     if over and not (isinstance(multioutput, str) and multioutput in (_UNIFORM, "raw_values")):
         raise ValueError("nothing is averaged under axis= or dim=, so leave multioutput= out")
     force_finite = checked_flag(force_finite, "force_finite")
-    request = request_for(R2_METRIC, arguments.nan_policy)
+    request = request_for("r2", arguments.nan_policy)
     states, layout = tally(request, *arguments[:3], arguments.model_axis, None, checked, over)
     (features, how), outputs = checked(states.shape, layout), states.shape[2]
     with Metrics(states) as metrics:

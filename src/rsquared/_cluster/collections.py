@@ -28,14 +28,15 @@ def is_dask(data: Any) -> bool:
     """Whether it is a Dask collection, or holds one."""
     if data is None or type(data) is np.ndarray:
         return False
-    if isinstance(data, Mapping | list | tuple):
-        items = data.values() if isinstance(data, Mapping) else data
+    if (kind := kind_of(data)) is Kind.MAPPING or kind is Kind.SEQUENCE:
+        items = data.values() if kind is Kind.MAPPING else data
         if not (items and hasattr(type(next(iter(items))), "__len__")):
             return False
         kinds = {type(each): each for each in items if type(each) not in (list, tuple)}
         return any(map(is_dask, kinds.values()))
-    kind = kind_of(data)
-    return kind in (Kind.DASK_FRAME, Kind.DASK_ARRAY) or (kind is Kind.XARRAY and bool(data.chunks))
+    if kind is Kind.XARRAY:  # Asking for chunks takes 10 µs.
+        return type(getattr(data.variable, "_data", None)) is not np.ndarray and bool(data.chunks)
+    return kind is Kind.DASK_FRAME or kind is Kind.DASK_ARRAY
 
 
 def _stand_in(data: Any, name: str, rows: int) -> Any:

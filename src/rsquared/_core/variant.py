@@ -57,7 +57,7 @@ class Inputs(NamedTuple, Generic[T]):
 
     @property
     def present(self) -> list[T]:
-        return [each for each in self if each is not None]
+        return list(self[:2] if self.weight is None else self)  # type: ignore[arg-type]
 
     @property
     def of_target(self) -> list[T]:
@@ -66,7 +66,8 @@ class Inputs(NamedTuple, Generic[T]):
 
     def map(self, function: Callable[[T], U]) -> "Inputs[U]":
         true, pred, weight = self
-        return Inputs(function(true), function(pred), None if weight is None else function(weight))
+        mapped = function(true), function(pred), None if weight is None else function(weight)
+        return tuple.__new__(Inputs, mapped)  # Its constructor would double the time.
 
 
 class Encoding(NamedTuple):

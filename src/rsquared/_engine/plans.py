@@ -9,8 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._core.variant import Inputs, is_readable
-from .._inputs.adapters import plain_arrays
-from .._inputs.job import Arguments, Job, prepare
+from .._inputs.adapters import named_columns, plain_arrays
+from .._inputs.containers import Kind, kind_of
+from .._inputs.job import Arguments, Job, Layout, prepare
 from .gaps import needs_common_rows
 from .tiles import TILE, is_one_tile
 
@@ -40,7 +41,7 @@ def dispatch(
     # Each step here is a twentieth of a call on 100 rows.
     if not (type(true) is _NDARRAY is type(pred) and (weight is None or type(weight) is _NDARRAY)):
         if (arrays := plain_arrays(true, pred, weight)) is None:
-            return None
+            return None if held else _of_named_models(request, true, pred, weight, model_axis)
         true, pred, weight = arrays
     if model_axis is not None and type(model_axis) is not int:
         return None
@@ -64,6 +65,21 @@ def dispatch(
             _plans.clear()
         plan = _plans[key] = _plan(request, Arguments(true, pred, weight, None, model_axis))
     return plan and plan.run(true, pred, weight, held)
+
+
+def _of_named_models(
+    request: PlanRequest, true: Any, pred: Any, weight: Any, model_axis: Any
+) -> Any:
+    kind = kind_of(pred)
+    if kind is not Kind.MAPPING and not (type(model_axis) is int and model_axis in (1, -1)):
+        return None
+    if (found := named_columns(true, pred, weight, kind)) is None:
+        return None
+    try:
+        result = dispatch(request, found[0], found[1], found[2], 1)
+    except ValueError:  # The general way words it with the models' names.
+        return None
+    return result and (result[0], Layout(True, False, found[3], *result[1][3:]))
 
 
 def _plan(request: PlanRequest, arguments: Arguments) -> Any:

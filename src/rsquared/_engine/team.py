@@ -20,7 +20,7 @@ import numpy as np
 from llvmlite import ir
 
 from .._codegen import simd, system
-from .._codegen.compiling import Kernel, address_of, compile_kernel
+from .._codegen.compiling import Kernel, address_kernel, address_of, compile_kernel
 from .._codegen.numba_internals import VIEW_STRUCT, View
 from .._codegen.simd import INDEX, Value
 from .._core.tasks import (
@@ -61,10 +61,12 @@ def call_words(units: int, given: Any) -> Array:
 def flattened(items: Any, words: list[int]) -> list[int]:
     """`words`, extended by nested tuples of integers and of arrays, which give their addresses."""
     for item in items:
-        if isinstance(item, tuple):
+        if type(item) is int:
+            words.append(item)
+        elif isinstance(item, tuple):
             flattened(item, words)
         else:
-            words.append(address_of(item) if isinstance(item, np.ndarray) else item)
+            words.append(address_kernel()(item) if isinstance(item, np.ndarray) else item)
     return words
 
 

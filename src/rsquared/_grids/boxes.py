@@ -123,26 +123,27 @@ class BoxReader(NamedTuple):
         block = part if isinstance(part, Block) else as_source(part, "a chunk").whole()
         lengths, cut = _lengths(box), 1 + self.reduced
 
+        own = [x for x in axes if x is not None]
+        order = sorted(range(len(axes)), key=lambda at: axes[at] or 0)
+        shape = [lengths[x] if x in own else 1 for x in range(len(box))]
+        # Only a side that varies is spelt out, so that weights stay as small as they can.
+        sides = [
+            lengths[span] if max(shape[span], default=1) > 1 else shape[span]
+            for span in (slice(1, cut), slice(cut, None))
+        ]
+        whole = shape[0], math.prod(lengths[1:cut]), math.prod(lengths[cut:])
+
         def arranged(array: Array) -> Array:
-            own = [x for x in axes if x is not None]
-            array = array.reshape(
-                [x for x, at in zip(array.shape, axes, strict=True) if at is not None]
+            array = _stretched(
+                array.transpose(order).reshape(shape), (shape[0], *sides[0], *sides[1])
             )
-            array = np.expand_dims(
-                array.transpose(np.argsort(own)), [x for x in range(len(box)) if x not in own]
-            )
-            # Only a side that varies is spelt out, so that weights stay as small as they can.
-            sides = [
-                lengths[span] if set(own) & set(range(len(box))[span]) else [1] * len(lengths[span])
-                for span in (slice(1, cut), slice(cut, None))
-            ]
-            array = np.broadcast_to(array, (len(array), *sides[0], *sides[1]))
-            array = array.reshape(len(array), *map(math.prod, sides))
-            return np.broadcast_to(
-                array, (len(array), math.prod(lengths[1:cut]), math.prod(lengths[cut:]))
-            )
+            return _stretched(array.reshape(shape[0], *map(math.prod, sides)), whole)
 
         return Block(arranged(block.values), None if block.mask is None else arranged(block.mask))
+
+
+def _stretched(array: Array, shape: tuple[int, ...]) -> Array:
+    return array if array.shape == shape else np.broadcast_to(array, shape)
 
 
 def _first(block: Block, *, may_narrow: bool = False) -> Source:

@@ -13,7 +13,8 @@ from . import lists
 from .arrow import from_arrow
 from .blocks import Array, Block, as_block, in_place, ragged
 from .containers import Kind, kind_of, labels_along, refusal
-from .labels import check_devices, check_dimensions, plainly_equal
+from .labels import as_tuple, check_devices, check_dimensions, plainly_equal
+from .small_frames import small_matrix
 from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked, addresses_of
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
@@ -24,7 +25,13 @@ def as_source(data: Any, name: str) -> Source:
     """`name` is what messages call the data."""
     if type(data) is np.ndarray and is_readable(data.dtype):
         return InMemory(Block(data))
-    return _ADAPTERS.get(kind_of(data), _refuse)(data, name)
+    if (kind := kind_of(data)) is Kind.POLARS_SERIES and (array := plain_array(data)) is not None:
+        return InMemory(Block(array))
+    if kind is not Kind.MAPPING and (found := small_matrix(data, kind)):
+        source = InMemory(Block(found[0]))
+        source.labels = {1: found[1]}
+        return source
+    return _ADAPTERS.get(kind, _refuse)(data, name)
 
 
 def plain_array(data: Any) -> Array | None:
@@ -99,6 +106,19 @@ def plain_arrays(*inputs: Any) -> list[Any] | None:
     return arrays
 
 
+def named_columns(true: Any, pred: Any, weight: Any, kind: Kind) -> tuple[Any, ...] | None:
+    """`plain_arrays`, and the names of models that are a frame's columns or a mapping."""
+    if kind is Kind.PANDAS_FRAME:
+        labels = [labels_along(each, 0) for each in (true, weight)]
+        is_paired = all(each is None or plainly_equal(each, pred.index) for each in labels)
+        matrix = _only_block(pred) if is_paired else None
+        found = None if matrix is None else (matrix, pred.columns)
+    else:
+        found = small_matrix(pred, kind)
+    arrays = found and plain_arrays(true, found[0], weight)
+    return (*arrays, as_tuple(found[1])) if found and arrays and arrays[0].ndim == 1 else None
+
+
 def _refuse(data: Any, name: str) -> Source:
     raise refusal(data, name, "a dense array, a list or a data frame of real numbers")
 
@@ -170,9 +190,11 @@ def _from_store(store: Any, name: str, chunks: Any = None) -> Source:
 
 def _from_xarray(data: Any, name: str) -> Source:
     variable, corner = data.variable, (slice(0, 1),) * data.ndim
-    if not isinstance(data.dtype, np.dtype):
+    if type(wrapped := getattr(variable, "_data", None)) is np.ndarray:
+        source = as_source(wrapped, name)
+    elif not isinstance(data.dtype, np.dtype):
         source = _from_pandas_array(variable.data, name)
-    elif kind_of(wrapped := getattr(variable, "_data", None)) is Kind.PINT:
+    elif kind_of(wrapped) is Kind.PINT:
         source = _from_quantity(wrapped, name)
     # Two reads share memory only if the data is in memory. Asking for `.data` would load a file.
     elif data.chunks is None and np.shares_memory(variable[corner].values, variable[corner].values):
@@ -182,7 +204,7 @@ def _from_xarray(data: Any, name: str) -> Source:
         source = _from_store(
             variable, name, chunks if chunks and len(chunks) == data.ndim else None
         )
-    source.labels = {axis: labels_along(data, axis) for axis in range(data.ndim)}
+    source.labels = dict(enumerate(map(data.indexes.get, data.dims)))
     source.axis_names = data.dims
     return source
 
@@ -221,12 +243,17 @@ def _from_pandas_array(array: Any, name: str) -> Source:
     return source
 
 
-def _from_pandas_frame(frame: Any, name: str) -> Source:
-    # Nothing public tells whether `to_numpy` would copy, and `items` takes 14 µs a column.
+def _only_block(frame: Any) -> Array | None:
+    """Nothing public tells whether `to_numpy` would copy."""
     blocks = getattr(getattr(frame, "_mgr", None), "blocks", [])
-    if len(blocks) == 1 and isinstance(blocks[0].dtype, np.dtype):
-        source = _from_ndarray(frame.to_numpy(), name)
+    return frame.to_numpy() if len(blocks) == 1 and isinstance(blocks[0].dtype, np.dtype) else None
+
+
+def _from_pandas_frame(frame: Any, name: str) -> Source:
+    if (matrix := _only_block(frame)) is not None:
+        source = _from_ndarray(matrix, name)
     else:
+        # `items` takes 14 µs a column.
         quickly = getattr(frame, "_iter_column_arrays", None)
         columns = quickly() if quickly else (column for _, column in frame.items())
         source = stack(columns, frame.columns, name, axis=1)
@@ -270,7 +297,7 @@ def stack(items: Iterable[Any], keys: Any, name: str, axis: int) -> Source:
         parts[position] = source = as_source(item, part_name(position))
         if source.labels or source.axis_names or source.units or source.categoricals:
             labelled.append((part_name(position), source))
-        if isinstance(source, InMemory) and source.plain is not None:
+        if source.plain is not None:
             parts[position] = source.plain
 
     if len(shapes := {part.shape for part in parts}) > 1:

@@ -32,6 +32,7 @@ class Source:
     chunks: tuple[int, ...] | None = None
     gpu: int | None = None  # the number of the CUDA device that holds it
     gpu_data: Any = None  # the array there, or a list of those that are stacked
+    plain: Array | None = None  # the same as one array, if that loses no mask and no owner
     piecewise = False  # neighbouring columns cannot be read as one block
 
     def split(self, index: Index) -> list[Index] | None:
@@ -51,7 +52,6 @@ class InMemory(Source):
         self.block = block
         self.shape, self.strides = block.values.shape, block.values.strides
         self._owner = owner
-        # The same as one array, if that loses neither a mask nor the owner of the memory.
         self.plain = block.values if block.mask is None and owner is None else None
 
     def read(self, index: Index) -> Block:

@@ -145,7 +145,10 @@ def present(values: Array, layout: Layout) -> Any:
     if layout.is_one_number:
         return values.item()
     axes = 2 + (layout.groups is not None)
-    values = np.array(values, ndmin=axes, copy=values.base is not None or None)
+    return arranged(np.array(values, ndmin=axes, copy=values.base is not None or None), layout)
+
+
+def arranged(values: Array, layout: Layout) -> Any:
     values = without_absent_axes(values, layout)
     return values if layout.grid is None else _on_grid(values, layout.grid, layout)
 

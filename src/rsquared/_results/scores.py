@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._core.table import METRICS, WORD, checked_metrics
+from .._core.table import METRICS, SMALLEST_TRUSTED, WORD, checked_metrics
 from .._engine.state_plans import SplitStates
 from .._engine.tally import Tally, without_groups
 from .._inputs.blocks import Array
@@ -15,8 +15,9 @@ from .._inputs.faults import out_of_range
 from .._inputs.group_labels import as_list
 from .._inputs.job import Layout
 from . import display
+from .compiled_metrics import metric_kernel
 from .frames import Framed, label_columns
-from .metrics import Metrics, all_vary, present
+from .metrics import Metrics, all_vary, arranged, present
 from .options import checked_baseline, checked_features, checked_flag, checked_method, position_of
 from .ranking import same_rows
 
@@ -51,7 +52,12 @@ class Scores(Framed):
 
     def __init__(self, states: Array | SplitStates, layout: Layout) -> None:
         self._held, self._layout = states, layout
-        if not all_vary(states.words[_SST] if isinstance(states, SplitStates) else states[_SST]):
+        if isinstance(states, SplitStates):
+            varies = all_vary(states.words[_SST])
+        else:
+            is_one = states.size == len(states)
+            varies = states.item(_SST) >= SMALLEST_TRUSTED if is_one else all_vary(states[_SST])
+        if not varies:
             self._refuse_underflow()
 
     def _refuse_underflow(self) -> None:
@@ -80,6 +86,16 @@ class Scores(Framed):
         return values
 
     def _read(self, name: str) -> Result:
+        states, layout = self._held, self._layout
+        if type(states) is np.ndarray and (kernel := metric_kernel(name, layout.metrics.fields)):
+            if layout.is_one_number:
+                if (value := kernel(states, None)) == value:
+                    return value
+            elif states.size:
+                values = np.empty(shape := states.shape[1:])
+                states = states if len(shape) == 2 else states.reshape(len(states), shape[0], -1)
+                if (value := kernel(states, values)) == value:
+                    return arranged(values, layout)
         with self._metrics() as metrics:
             return self._present(self._values(metrics, name))
 

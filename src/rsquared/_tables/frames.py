@@ -55,10 +55,11 @@ def _contents(frame: Any) -> list[str]:
     if (kind := kind_of(frame)) is Kind.MAPPING:
         return list(map(_content_of_cells, frame.values()))
     types = frame.schema.types if kind is Kind.ARROW else list(frame.dtypes)
-    by_type = {each: _content_of_type(each) for each in set(types)}
+    if kind is Kind.POLARS_FRAME:  # Its types are slow to hash, and their classes are not.
+        types = list(map(type, types))
+    contents = map({each: _content_of_type(each) for each in set(types)}.get, types)
     return [
-        _content_of_cells(frame.iloc[:, at]) if by_type[each] is None else by_type[each]
-        for at, each in enumerate(types)
+        _content_of_cells(frame.iloc[:, at]) if x is None else x for at, x in enumerate(contents)
     ]
 
 
