@@ -10,7 +10,6 @@ from .._results.options import position_of
 from .comparison import Comparison
 from .dependence import (
     FEWEST_UNITS,
-    influence,
 )
 from .paired import PairedTests
 from .shares import Sums
@@ -26,7 +25,7 @@ def comparison(stretches: Stretches, confidence: float, against: Any = None) -> 
         sums = Sums.of(stretches)
         order = np.argsort(sums.unexplained, kind="stable")  # R² itself may round to 1.
         reference = int(order[0]) if against is None else position_of(against, models)
-        own = sums.spread(lambda columns: influence(sums.shares(columns), sums.target_shares))
+        own = sums.spread(sums.contrast(sums.target_shares))
         reach = np.exp(-stdtrit(own.freedom, (1 - confidence) / 2) * own.error)
         gaps = PairedTests(sums, reference, is_best=against is None, level=1 - confidence)
         is_unjudged = np.isfinite(sums.unexplained) & np.isnan(own.freedom + gaps.pvalue)

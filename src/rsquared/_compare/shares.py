@@ -1,7 +1,6 @@
 """Each stretch's share of each model's SSE, and of SST."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +10,14 @@ from .._engine.state_plans import SplitStates
 from .._inputs.blocks import Array
 from .._results.metrics import Metrics
 from .dependence import Spread, spread
+from .influences import Contrast, levels_of
 from .stretches import Stretches
-
-VALUES_AT_ONCE = 2**17
 
 
 class Sums(NamedTuple):
     errors: Array  # shaped (stretches, models)
     sse: Array
-    target_shares: Array  # of SST, shaped (stretches, 1)
+    target_shares: Array  # of SST
     r2: Array
     unexplained: Array  # SSE / SST, or NaN for a model without a finite R²
     are_in_order: bool
@@ -40,20 +38,27 @@ class Sums(NamedTuple):
         )
         unexplained = np.where(np.isfinite(r2), sse / sst, np.nan)
         return cls(
-            errors, sse, (about_mean / sst)[:, None], r2, unexplained, stretches.are_in_order
+            errors,
+            sse,
+            np.ravel(about_mean / sst),
+            r2,
+            unexplained,
+            stretches.are_in_order,
         )
 
-    def shares(self, columns: Any) -> Array:
-        """Of each model's SSE. A perfect model has those of the target, so it has no influence."""
-        sse = self.sse[columns]
-        shares = self.errors[:, columns] / sse
-        return np.asarray(shares if sse.all() else np.where(sse > 0, shares, self.target_shares))
+    def contrast(self, others: Array, columns: Array | None = None) -> Contrast:
+        """Of some models' SSE, or of all, against a sum with these shares."""
+        columns = np.arange(len(self.sse)) if columns is None else columns
+        scale, offsets = np.ones(len(columns)), np.zeros(len(others))
+        return Contrast(
+            self.errors, columns, self.sse[columns], scale, others, self.target_shares, offsets
+        )
 
-    def parts(self) -> Iterator[slice]:
-        step = max(1, VALUES_AT_ONCE // max(1, len(self.errors)))
-        return (slice(start, start + step) for start in range(0, len(self.sse), step))
+    def shares_of(self, model: int) -> Array:
+        """A perfect model has those of the target, so it has no influence."""
+        return self.errors[:, model] / sse if (sse := self.sse[model]) > 0 else self.target_shares
 
-    def spread(self, influences: Callable[[Any], Array], typical: Array | None = None) -> Spread:
-        parts = [spread(influences(each), self.are_in_order, typical) for each in self.parts()]
-        error, freedom = np.concatenate(parts, axis=1)
+    def spread(self, contrast: Contrast, typical: Array | None = None) -> Spread:
+        """For a contrast of all models."""
+        error, freedom = spread(levels_of(contrast), self.are_in_order, typical)
         return Spread(error, np.where(np.isfinite(self.unexplained), freedom, np.nan))

@@ -14,7 +14,7 @@ from .._results.scores import Scores
 from .blend import Blend, blend_of
 from .design import Design
 from .factors import triangle
-from .fit import LinearFit, coefficients_of, fit
+from .fit import LinearFit, coefficients_of
 from .given import scores_of
 from .moments import Moments, merged, moments_of
 from .shapley import shapley_values
@@ -84,10 +84,12 @@ class LinearAccumulator(Mergeable):
         """
         design = Design(self._held(), self._fit_intercept)
         if columns is None:
-            return fit(design, np.arange(len(design.names)))
+            return LinearFit(design, np.arange(len(design.names)))
         if (mask := design.mask(columns, axes=1)) is not None:
-            return fit(design, np.flatnonzero(mask))
-        return fit(design, design.positions([columns] if isinstance(columns, str) else columns))
+            return LinearFit(design, np.flatnonzero(mask))
+        return LinearFit(
+            design, design.positions([columns] if isinstance(columns, str) else columns)
+        )
 
     def score_subsets(self, subsets: Any) -> SubsetScores:
         """Fit many subsets: bools shaped `(subsets, features)`, or a list of columns for each."""

@@ -1,6 +1,7 @@
 """Least squares on the moments: which columns, and how much of the target they leave."""
 
 import itertools
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from .._inputs.labels import check_labels
 from .._results.display import listed
 from .._results.metrics import Metrics
 from . import two_words
-from .factors import in_two_words, lengths, on_top, triangle
+from .factors import lengths, on_top, triangle
 from .householder import SubsetParameters, Subsets, solver_address
 from .moments import Moments
 
@@ -62,20 +63,18 @@ class Design:
         self.moments, self.has_intercept = moments, has_intercept
         self.names = moments.names or tuple(range(moments.features))
         self.factor, self.means = moments.about_means()
-        root = in_two_words(np.full((1, 1, 1), np.sqrt(moments.common("weight"))))
-        distance = two_words.plus_product(
-            np.zeros_like(self.means[:, None]), root, self.means[:, None]
-        )
+        self._root_of_weight = math.sqrt(moments.common("weight"))
+        self.is_intercept = np.zeros(moments.features, bool)
         if not has_intercept:
+            means, root = self.means[:, None], np.reshape([self._root_of_weight, 0], (2, 1, 1))
+            distance = two_words.plus_product(np.zeros_like(means), root, means)
             self.factor = triangle(on_top([self.factor, distance[: len(self.factor)]]))
-        # As in statsmodels, a column of ones is an intercept.
-        is_constant = moments.tally.states[WORD["pred_squares"], :, 0] == 0
-        self.is_intercept = is_constant & (self.means[0, :-1] != 0) & (not has_intercept)
-        # Scaled by powers of two, so that no square in the kernel overflows or underflows.
-        self.scales = np.ldexp(1.0, np.frexp(abs(self.factor[0]).max(axis=0))[1])
-        self._scaled = np.ascontiguousarray(self.factor[0] / self.scales)
-        offsets = _ROUNDINGS_OF_A_VALUE * abs(distance[0, 0]) / self.scales
-        self.noise = _EPSILON * (_ROUNDINGS_OF_A_DEVIATION * lengths(self._scaled.T) + offsets)
+            # As in statsmodels, a column of ones is an intercept.
+            is_constant = moments.tally.states[WORD["pred_squares"], :, 0] == 0
+            self.is_intercept = is_constant & (self.means[0, :-1] != 0)
+        self.sizes = lengths(self.factor[0].T)
+        offsets = (_EPSILON * _ROUNDINGS_OF_A_VALUE * self._root_of_weight) * abs(self.means[0])
+        self.noise = (_EPSILON * _ROUNDINGS_OF_A_DEVIATION) * self.sizes + offsets
 
     def positions(self, columns: Iterable[Any]) -> Array:
         """Of columns given by name, or else by position."""
@@ -136,14 +135,23 @@ class Design:
     def solve(self, selection: Selection) -> Solutions:
         count, longest = len(selection.starts) - 1, int(np.diff(selection.starts).max(initial=0))
         (sse, ranks), (kept, scaled) = np.empty((2, count)), np.empty((2, len(selection.columns)))
-        size = len(self._scaled)
+        # Scaled by powers of two, so that no square in the kernel overflows or underflows.
+        size, scales = len(self.sizes), np.ldexp(1.0, np.frexp(self.sizes)[1])
         at_once = max(1, _UNIT_WORK // (size * (longest + 1) ** 2))
-        arrays = self._scaled, self.noise, sse, ranks, kept, scaled, *selection
+        arrays = (
+            np.ascontiguousarray(self.factor[0] / scales),
+            self.noise / scales,
+            sse,
+            ranks,
+            kept,
+            scaled,
+            *selection,
+        )
         given = SubsetParameters(solver_address(), *arrays, size, count, longest, at_once)
         run_task(Subsets(), -(-count // at_once), given)
         with np.errstate(all="ignore"):
-            coefficients = scaled * (self.scales[-1] / self.scales)[selection.columns]
-        return Solutions((np.sqrt(sse) * self.scales[-1]) ** 2, ranks, kept > 0, coefficients)
+            coefficients = scaled * (scales[-1] / scales)[selection.columns]
+        return Solutions((np.sqrt(sse) * scales[-1]) ** 2, ranks, kept > 0, coefficients)
 
     def metrics(self, sse: Array, ranks: Array, is_centred: bool, *, warn: bool = True) -> Metrics:
         """The metrics of fits with these sums of squared errors."""

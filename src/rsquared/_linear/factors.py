@@ -1,11 +1,11 @@
 """Triangular factors, shaped `(words, rows, columns)`: of two words if small, or else by LAPACK."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._codegen.background import interruptibly
+from .._codegen.background import Result, interruptibly
 from .._core.tasks import NO_VIEWS, Views
 from .._core.variant import Variant
 from .._engine.team import SHARED_FROM, run_task
@@ -21,12 +21,19 @@ from .lapack import (
     dgeqrt_address,
 )
 
-_SMALL_WORK, _LONG_WORK = 2**15, 2**30
+_SMALL_WORK, _LONG_WORK = 2**15, 2**32
+_FEW_VALUES = 400
+_BELOW = np.tri(64, k=-1, dtype=bool)
 _BLOCK_VALUES, _MOST_BLOCK_ROWS, _PANEL_COLUMNS = 2**15, 1024, 8
 
 
 def is_small(rows: int, columns: int) -> bool:
     return rows * columns**2 <= _SMALL_WORK
+
+
+def patiently(call: Callable[[], Result], work: int) -> Result:
+    """BLAS and LAPACK do not look for Ctrl-C, so long work for them goes to another thread."""
+    return call() if work < _LONG_WORK else interruptibly(call)
 
 
 def in_two_words(matrix: Array) -> Array:
@@ -42,13 +49,20 @@ def on_top(matrices: Sequence[Array]) -> Array:
 def triangle(rows: Array) -> Array:
     """R of the QR factorisation, which is square."""
     _, count, width = rows.shape
-    if count == width and not (rows[0] * np.tri(width, k=-1, dtype=bool)).any():
+    if count == width and not np.count_nonzero(rows[0][_below_diagonal(width)]):
         return rows
     if is_small(count, width):
         return two_words.factored(np.zeros((2, width, width)), in_two_words(rows))
-    if count >= width and (upper := by_cholesky([rows[0]])) is not None:
+    if (
+        count >= width
+        and (upper := patiently(lambda: by_cholesky([rows[0]]), count * width**2)) is not None
+    ):
         return upper
     return _by_lapack(None, np.array(rows[0], order="F"), count, width)
+
+
+def _below_diagonal(width: int) -> Array:
+    return _BELOW[:width, :width] if width <= len(_BELOW) else np.tri(width, k=-1, dtype=bool)
 
 
 def centred_rows(variant: Variant, views: Views, means: Array) -> Array:
@@ -87,7 +101,7 @@ def _by_lapack(
     triangles = np.zeros((blocks * width, width), order="F")
     given = FactorParameters(dgeqrt_address(), matrix, count, width, blocks, panel, triangles)
     run = functools.partial(run_task, FactorBlocks(variant), blocks, given, views)
-    run() if count * width**2 < _LONG_WORK * blocks else interruptibly(run)
+    patiently(run, count * width**2 // blocks)
     return triangles[None] if blocks == 1 else triangle(triangles[None])
 
 
@@ -96,16 +110,10 @@ def solution(upper: Array, right: Array) -> Array:
     return two_words.solved(in_two_words(right[..., None]), in_two_words(upper))[..., 0]
 
 
-def inverse(upper: Array) -> Array:
-    """Of a triangle of one word, shaped `(rows, rows)`."""
-    from scipy.linalg.lapack import dtrtri
-
-    return np.asarray(dtrtri(upper)[0]) if len(upper) else upper
-
-
 def lengths(rows: Array) -> Array:
     """Of each row, without overflow."""
+    if rows.size <= _FEW_VALUES:
+        return np.asarray(np.hypot.reduce(rows, axis=-1, initial=0))
     largest = abs(rows).max(axis=-1, initial=np.finfo(np.float64).tiny, keepdims=True)
     scaled = rows / largest
-    result: Array = np.sqrt(np.einsum("...i,...i", scaled, scaled)) * largest[..., 0]
-    return result
+    return np.asarray(np.sqrt(np.vecdot(scaled, scaled)) * largest[..., 0])

@@ -1,13 +1,14 @@
 """`LinearFit`: one least-squares fit, with its tests."""
 
+import functools
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.state import Wide
-from .._core.table import WORD
+from .._core.table import SMALLEST_TRUSTED, WORD
 from .._inputs.adapters import as_source, by_name
 from .._inputs.blocks import Array
 from .._inputs.faults import load
@@ -17,61 +18,174 @@ from .._results import display
 from .._results.options import checked_confidence
 from .._results.scores import FTest
 from .design import Design, Selection
-from .factors import inverse, lengths, solution, triangle
+from .factors import lengths, solution, triangle
 from .given import exact_dot
+from .gram import inverse
 from .moments import Moments
 from .population import r2_limits
 
+_SURELY_INDEPENDENT = 1e-3  # From 1 on, a feature is collinear.
 
-@dataclass(frozen=True, eq=False, repr=False)
+
+class _Whole(NamedTuple):
+    r2: float
+    adjusted_r2: float
+    f_test: FTest
+    anova: dict[str, list[Any]]
+    aic: float
+    bic: float
+
+
 class LinearFit:
     """A least-squares fit. `coef`, `stderr`, `t` and `p_values` follow the order of `features`.
 
     Attributes:
         intercept: 0.0 if none was fitted. Its three statistics are then NaN.
-        p_values: Two-sided, from Student's t with n - k - 1 degrees of freedom.
-        r2, adjusted_r2, f_test: Without an intercept or a constant feature they are uncentred.
-        aic, bic: As in statsmodels.
-        vif: Each feature's variance inflation factor.
         residual_std: The root of the residual mean square.
-        anova: Columns for any data frame, with rows for the regression, the residual and the total.
     """
 
-    features: list[Any]
-    n: int
-    coef: Array
-    stderr: Array
-    t: Array
-    p_values: Array
-    has_intercept: bool
-    intercept: float
-    intercept_stderr: float
-    intercept_t: float
-    intercept_p_value: float
-    r2: float
-    adjusted_r2: float
-    residual_std: float
-    f_test: FTest
-    anova: dict[str, list[Any]]
-    aic: float
-    bic: float
-    vif: Array
-    _root_of_cov: Array
-    _columns: Array  # the features' positions among those that there were to choose from
-    _width: int
-    _has_names: bool
-    _is_centred: bool
+    def __init__(self, design: Design, columns: Array) -> None:
+        """`columns` are the features' positions among those that there were to choose from."""
+        self._design, self._columns, k = design, columns, len(columns)
+        self.features: list[Any] = [design.names[each] for each in columns.tolist()]
+        self.n, self.has_intercept = int(design.moments.common("count")), design.has_intercept
+        if self.n < max(needed := k + self.has_intercept, 1):
+            raise ValueError(
+                f"a fit of {needed} coefficients needs as many rows, but there are {self.n}"
+            )
+        words = triangle(design.factor.take([*columns.tolist(), -1], axis=-1))
+        self._factor, self._freedom = words[0], self.n - needed
+        self._has_ones = bool(np.count_nonzero(design.is_intercept[columns]))
+        self._is_centred = self._has_ones or self.has_intercept
+        with np.errstate(all="ignore"):
+            self._inverted = _checked_inverse(design, columns, self._factor[:k, :k])
+            self.coef, self._coef_low = solution(words[:, :k, :k], words[:, :k, k])
+            residual = abs(self._factor.item(k, k))
+            if (
+                self._freedom
+                and self.n > 1
+                and k > self._has_ones
+                and residual**2 >= SMALLEST_TRUSTED
+            ):
+                self.residual_std = residual / math.sqrt(self._freedom)
+            else:  # It may call for a warning.
+                self.residual_std = math.sqrt(self.anova["mean_square"][1])
+            self.stderr: Array = self.residual_std * lengths(self._inverted)
+            self.t: Array = self.coef / self.stderr
+
+    @functools.cached_property
+    def p_values(self) -> Array:
+        """Two-sided, from Student's t with n - k - 1 degrees of freedom."""
+        return self._two_sided(self.t)
+
+    def _two_sided(self, t: Any) -> Array:
+        from scipy.special import stdtr
+
+        return np.asarray(2 * stdtr(self._freedom, -abs(t)))
+
+    @functools.cached_property
+    def intercept(self) -> float:
+        if not self.has_intercept:
+            return 0.0
+        means = self._design.means[:, self._columns]
+        with np.errstate(all="ignore"):
+            rough = Wide(*self._design.means[:, -1]).minus(exact_dot(self.coef[None], means))
+            return _number(rough - self._coef_low @ means[0])
+
+    @functools.cached_property
+    def intercept_stderr(self) -> float:
+        means, of_mean = (
+            self._design.means[0, self._columns],
+            self._design.moments.common("weight") ** -0.5,
+        )
+        spread = _number(lengths(np.append(means @ self._inverted, of_mean)))
+        return self.residual_std * spread if self.has_intercept else math.nan
+
+    @property
+    def intercept_t(self) -> float:
+        with np.errstate(all="ignore"):
+            return float(np.divide(self.intercept, self.intercept_stderr))
+
+    @property
+    def intercept_p_value(self) -> float:
+        return float(self._two_sided(self.intercept_t))
+
+    @functools.cached_property
+    def _whole(self) -> _Whole:
+        design, k, is_centred = self._design, len(self.features), self._is_centred
+        predictors, last = k - self._has_ones, self._factor[:, k]
+        ranks = np.array([float(predictors)])
+        with design.metrics(last[k:] ** 2, ranks, is_centred) as metrics:
+            sst, total_freedom, freedom = map(_number, metrics.regression(ranks, is_centred))
+            sse, f_test = (
+                _number(metrics.sse()),
+                FTest(*map(_number, metrics.f_test(ranks, is_centred))),
+            )
+            explained = sst - sse if self._has_ones else _number(lengths(last[:k]) ** 2)
+            anova: dict[str, list[Any]] = {
+                "source": ["regression", "residual", "total"],
+                "df": [predictors, int(total_freedom) - predictors, int(total_freedom)],
+                "sum_of_squares": [explained, sse, sst],
+                "mean_square": [_number(explained / ranks), sse / freedom, None],
+                "f": [f_test.statistic, None, None],
+                "pvalue": [f_test.pvalue, None, None],
+            }
+            r2, adjusted = _number(metrics.r2(sst)), _number(metrics.adjusted_r2(ranks, is_centred))
+            return _Whole(
+                r2,
+                adjusted,
+                f_test,
+                anova,
+                *map(_number, design.criteria(np.array(sse), np.array(k))),
+            )
+
+    @property
+    def r2(self) -> float:
+        """Without an intercept or a constant feature, it is uncentred, as are the next two."""
+        return self._whole.r2
+
+    @property
+    def adjusted_r2(self) -> float:
+        return self._whole.adjusted_r2
+
+    @property
+    def f_test(self) -> FTest:
+        return self._whole.f_test
+
+    @property
+    def anova(self) -> dict[str, list[Any]]:
+        """Columns for any data frame, with rows for the regression, the residual and the total."""
+        return self._whole.anova
+
+    @property
+    def aic(self) -> float:
+        """As in statsmodels, like `bic`."""
+        return self._whole.aic
+
+    @property
+    def bic(self) -> float:
+        return self._whole.bic
+
+    @property
+    def vif(self) -> Array:
+        """Each feature's variance inflation factor."""
+        sizes = self._design.sizes[self._columns]
+        if self._has_ones:
+            squares = self._design.moments.tally.states[WORD["pred_squares"], self._columns, 0]
+            sizes = np.sqrt(np.where(squares, squares, np.nan))
+        return np.asarray((lengths(self._inverted) * sizes) ** 2)
 
     @property
     def cov(self) -> Array:
         """The covariance matrix of `coef`."""
-        return np.asarray(self._root_of_cov @ self._root_of_cov.T)
+        root = self.residual_std * self._inverted
+        return np.asarray(root @ root.T)
 
     @property
     def partial_r2(self) -> Array:
         """For each feature, the share that it explains of what all the others leave."""
         with np.errstate(all="ignore"):
-            return np.asarray(1 / (1 + self.anova["df"][1] / self.t**2))
+            return np.asarray(1 / (1 + self._freedom / self.t**2))
 
     def conf_int(self, confidence: float = 0.95) -> Array:
         """The interval for each of `coef`, shaped `(features, 2)`."""
@@ -83,7 +197,7 @@ class LinearFit:
     def _reach(self, confidence: float) -> Array:
         from scipy.special import stdtrit
 
-        low = float(stdtrit(self.anova["df"][1], (1 - checked_confidence(confidence)) / 2))
+        low = float(stdtrit(self._freedom, (1 - checked_confidence(confidence)) / 2))
         return np.array([low, -low])
 
     def r2_interval(self, confidence: float = 0.95) -> tuple[float, float]:
@@ -142,72 +256,6 @@ class LinearFit:
         return "".join(map(display.as_html, self._tables()))
 
 
-def fit(design: Design, columns: Array) -> LinearFit:
-    from scipy.special import stdtr
-
-    _check_rank(design, np.sort(columns))
-    k, means = len(columns), design.means
-    words = triangle(design.factor[..., [*columns, -1]])
-    factor, (coef, coef_low) = words[0], solution(words[:, :k, :k], words[:, :k, k])
-    has_ones = bool(design.is_intercept[columns].any())
-    inverted, ranks = inverse(factor[:k, :k]), np.array([float(k - has_ones)])
-    is_centred, predictors = has_ones or design.has_intercept, k - has_ones
-    sizes = lengths(factor[:k, :k].T)
-    if has_ones:
-        squares = design.moments.tally.states[WORD["pred_squares"], columns, 0]
-        sizes = np.sqrt(np.where(squares, squares, np.nan))
-
-    with design.metrics(factor[k, k:] ** 2, ranks, is_centred) as metrics:
-        sst, total_freedom, freedom = map(_number, metrics.regression(ranks, is_centred))
-        sse = _number(metrics.sse())
-        deviation = np.sqrt(sse) / np.sqrt(freedom)
-        intercept, spread = 0.0, np.nan
-        if design.has_intercept:
-            rough = Wide(*means[:, -1]).minus(exact_dot(coef[None], means[:, columns]))
-            intercept = _number(rough - coef_low @ means[0, columns])
-            of_mean = design.moments.common("weight") ** -0.5
-            spread = _number(lengths(np.append(means[0, columns] @ inverted, of_mean)))
-        stderr = deviation * np.append(lengths(inverted), spread)
-        t = np.append(coef, intercept) / stderr
-        p_values = 2 * stdtr(freedom, -abs(t))
-        f_test = FTest(*map(_number, metrics.f_test(ranks, is_centred)))
-        explained = sst - sse if has_ones else _number(lengths(factor[:k, k]) ** 2)
-        aic, bic = map(_number, design.criteria(np.array(sse), np.array(k)))
-        return LinearFit(
-            features=[design.names[each] for each in columns],
-            n=int(metrics.n()),
-            coef=coef,
-            stderr=stderr[:k],
-            t=t[:k],
-            p_values=p_values[:k],
-            has_intercept=design.has_intercept,
-            intercept=intercept,
-            intercept_stderr=float(stderr[k]),
-            intercept_t=float(t[k]),
-            intercept_p_value=float(p_values[k]),
-            r2=_number(metrics.r2(sst)),
-            adjusted_r2=_number(metrics.adjusted_r2(ranks, is_centred)),
-            residual_std=float(deviation),
-            f_test=f_test,
-            anova={
-                "source": ["regression", "residual", "total"],
-                "df": [predictors, int(total_freedom) - predictors, int(total_freedom)],
-                "sum_of_squares": [explained, sse, sst],
-                "mean_square": [_number(explained / ranks), float(deviation**2), None],
-                "f": [f_test.statistic, None, None],
-                "pvalue": [f_test.pvalue, None, None],
-            },
-            aic=aic,
-            bic=bic,
-            vif=(lengths(inverted) * sizes) ** 2,
-            _root_of_cov=deviation * inverted,
-            _columns=columns,
-            _width=len(design.names),
-            _has_names=bool(design.moments.names),
-            _is_centred=is_centred,
-        )
-
-
 def coefficients_of(given: Any, intercept: Any, moments: Moments) -> tuple[Any, Any]:
     """One fit or several as coefficients for all features, and intercepts. Others pass through."""
     is_mapping = isinstance(given, Mapping)
@@ -236,10 +284,10 @@ def _columns_of(
     fit: LinearFit, names: tuple[Any, ...] | None, width: int, *, by_position: bool = False
 ) -> list[int]:
     """Where its features stand among others. With `by_position`, those may lack names."""
-    if not fit._has_names or (by_position and names is None):
-        if width != fit._width:
+    if not fit._design.moments.names or (by_position and names is None):
+        if width != (own := len(fit._design.names)):
             raise ValueError(
-                f"the fit is from {fit._width} features, which without names cannot be matched "
+                f"the fit is from {own} features, which without names cannot be matched "
                 f"with these {width}"
             )
         return list(fit._columns)
@@ -258,10 +306,17 @@ def _number(value: Any) -> float:
     return float(np.asarray(value).item())
 
 
+def _checked_inverse(design: Design, columns: Array, upper: Array) -> Array:
+    """Each of its columns says how much of the features' rounding errors reaches one feature."""
+    if np.count_nonzero(upper.diagonal()) == len(upper):
+        inverted = inverse(upper)
+        if (design.noise[columns] @ abs(inverted)).max(initial=0) < _SURELY_INDEPENDENT:
+            return inverted
+    _check_rank(design, np.sort(columns))
+    return inverse(upper)
+
+
 def _check_rank(design: Design, columns: Array) -> None:
-    rows, needed = int(design.moments.common("count")), len(columns) + design.has_intercept
-    if rows < max(needed, 1):
-        raise ValueError(f"a fit of {needed} coefficients needs as many rows, but there are {rows}")
     kept = design.solve(Selection(columns, np.array([0, len(columns)]))).kept
     faults = [
         _fault(design, each, columns[kept & (columns < each)])
@@ -279,7 +334,7 @@ def _fault(design: Design, column: int, before: Array) -> str:
     sizes = lengths(factor[0].T)
     parts = abs(solution(factor[:, :-1, :-1], factor[:, :-1, -1])[0]) * sizes[:-1]
     name = f"feature {design.names[column]!r}"
-    if sizes[-1] <= design.noise[column] * design.scales[column]:
+    if sizes[-1] <= design.noise[column]:
         return f"{name} is {'constant' if design.has_intercept else 'all zeros'}"
     partners = [design.names[each] for each in before[parts > 1e-8 * parts.max(initial=0)]]
     return f"{name} is collinear with {display.listed(partners)}"

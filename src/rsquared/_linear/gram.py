@@ -12,20 +12,34 @@ from .._inputs.blocks import Array
 # The relative error of a factor from cross-products is about 2⁻⁵³ times the greatest variance
 # inflation among its columns. This keeps it within the 1e-12 that R² promises.
 _MOST_INFLATION = 2.0**11
+_SMALLEST_HALF = 12
 
 
 def by_cholesky(parts: Iterable[Array]) -> Array | None:
-    """Of the rows of all parts. None if columns are near collinear, or squares out of range."""
-    from scipy.linalg.lapack import dpotrf, dtrtri
+    """Of the rows of all parts. None if columns are near collinear, or squares out of range.
 
+    SciPy has its own BLAS, whose threads would contend with NumPy's, and holds the GIL.
+    """
     with np.errstate(all="ignore"):
         gram = functools.reduce(operator.iadd, (each.T @ each for each in parts))
-        squares = gram.diagonal().copy()
+        squares = gram.diagonal()
         if not SMALLEST_TRUSTED < squares.min() <= squares.max() < 1 / SMALLEST_TRUSTED:
             return None
-        upper, failed = dpotrf(gram.T, overwrite_a=True)
-        if failed:
+        try:
+            upper = np.linalg.cholesky(gram, upper=True)
+        except np.linalg.LinAlgError:
             return None
-        inverse = dtrtri(upper)[0]
-        inflation = np.einsum("ij,ij->i", inverse, inverse) * squares
+        inverted = inverse(upper)
+        inflation = np.vecdot(inverted, inverted) * squares
     return np.asarray(upper[None]) if inflation.max() <= _MOST_INFLATION else None
+
+
+def inverse(upper: Array) -> Array:
+    """Of a triangle with no 0 on its diagonal, by halves."""
+    if (half := len(upper) // 2) <= _SMALLEST_HALF:
+        return np.asarray(np.linalg.inv(upper))
+    inverted = np.zeros(upper.shape)
+    inverted[:half, :half] = first = inverse(upper[:half, :half])
+    inverted[half:, half:] = second = inverse(upper[half:, half:])
+    inverted[:half, half:] = -(first @ upper[:half, half:]) @ second
+    return inverted

@@ -28,6 +28,7 @@ from .factors import (
     in_two_words,
     is_small,
     on_top,
+    patiently,
     triangle,
 )
 from .gram import by_cholesky
@@ -62,8 +63,8 @@ class Moments(NamedTuple):
 
     def shifts(self) -> Array:
         """The two words of each column's mean in the tally, shaped `(2, features + 1)`."""
-        pred, true = (self.tally.states[WORD[x] :][:2, :, 0] for x in ("pred_mean", "true_mean"))
-        return np.hstack([pred, true[:, :1]])
+        states, pred, true = self.tally.states[..., 0], WORD["pred_mean"], WORD["true_mean"]
+        return np.concatenate([states[pred : pred + 2], states[true : true + 2, :1]], axis=1)
 
     def about_means(self) -> tuple[Array, Array]:
         """The triangular factor of the centred columns, and the two words of their means."""
@@ -190,7 +191,8 @@ def _of_window(job: Job) -> Moments:
             yield function(Variant(*encodings, LEAN), views, shifts)
 
     step = max(_CENTRED_VALUES // features, 4 * features)
-    upper = by_cholesky(in_parts(centred_rows, step)) if rows > features + 2 else None
+    attempt = functools.partial(by_cholesky, in_parts(centred_rows, step))
+    upper = patiently(attempt, rows * features**2) if rows > features + 2 else None
     if upper is None:
         factors = in_parts(centred_factor, rows if has_blocks(features + 2) else step)
         upper = functools.reduce(lambda a, b: triangle(on_top([a, b])), factors)
@@ -199,9 +201,14 @@ def _of_window(job: Job) -> Moments:
 
 def _centred_exactly(blocks: Inputs[Block], shifts: Array) -> Array:
     """What `centre` writes, in two words."""
-    pairs = np.vstack([as_pairs(blocks.pred)[0], as_pairs(blocks.true)[0]]).T
-    rows = np.zeros((2, len(pairs), 1 + pairs.shape[1]))
-    rows[0, :, 0], rows[:, :, 1:] = 1, (pairs["high"], pairs["low"])
+    rows = np.zeros((2, blocks.true.shape[ROW], 1 + len(shifts)))
+    rows[0, :, 0] = 1
+    for columns, block in ((slice(1, -1), blocks.pred), (slice(-1, None), blocks.true)):
+        if block.values.dtype == np.float64 and block.mask is block.offsets is None:
+            rows[0, :, columns] = block.values[0].T
+        else:
+            pairs = as_pairs(block)[0].T
+            rows[0, :, columns], rows[1, :, columns] = pairs["high"], pairs["low"]
     if not blocks.weight:
         return _moved(rows, -shifts.T)
     roots = np.sqrt(as_float64(blocks.weight).ravel())

@@ -1,0 +1,51 @@
+"""A seeded multiplier bootstrap of the largest of many paired tests."""
+
+import functools
+
+import numpy as np
+
+from .._inputs.blocks import Array
+
+DRAWS, MOST_UNITS = 1000, 128
+_MODELS_AT_ONCE = 1024
+
+
+@functools.cache
+def _multipliers() -> Array:
+    return np.random.default_rng(0).standard_normal((MOST_UNITS, DRAWS), np.float32)
+
+
+def largest_in_draws(influences: Array, is_best: bool) -> Array:
+    """The largest statistic in each draw, were all models equally good.
+
+    `influences` is shaped `(units, models)`, and leaves out the reference, whose own are 0. With
+    `is_best`, each draw is tested against its own winner.
+    """
+    models = np.zeros((influences.shape[1] + 1, len(influences)), np.float32)
+    models[1:] = influences.T
+    parts = [models[at : at + _MODELS_AT_ONCE] for at in range(0, len(models), _MODELS_AT_ONCE)]
+    moves_of = functools.lru_cache(1)(
+        lambda number: parts[number] @ _multipliers()[: len(influences)]
+    )
+
+    winners, lowest = np.zeros(DRAWS, np.intp), np.zeros(DRAWS, np.float32)
+    for number in range(len(parts) * is_best):
+        least = (moves := moves_of(number)).min(axis=0)
+        model, draw = np.divmod(
+            np.flatnonzero(moves == np.where(least < lowest, least, np.nan)), DRAWS
+        )
+        winners[draw], lowest[draw] = number * _MODELS_AT_ONCE + model, least[draw]
+
+    distinct, winners = np.unique(winners, return_inverse=True)
+    # The floor is float32's rounding, above which a copy of the winner has no lead.
+    squares = np.einsum("ij,ij->i", models, models) * np.float32(1 + 1e-5) + np.float32(1e-30)
+    largest = np.zeros(DRAWS)
+    for number in reversed(range(len(parts))):
+        moves, variances = moves_of(number), parts[number] @ (-2 * models[distinct].T)
+        variances += squares[number * _MODELS_AT_ONCE :][:_MODELS_AT_ONCE, None]
+        variances += squares[distinct]
+        moves -= lowest
+        moves *= moves
+        moves /= variances.take(winners, axis=1)
+        largest = np.maximum(largest, moves.max(axis=0))
+    return np.sqrt(largest)
