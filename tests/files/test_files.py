@@ -30,7 +30,7 @@ def frame(rng):
 def small_pieces(monkeypatch):
     monkeypatch.setattr(columnar, "_SLAB_BYTES", 4000)
     monkeypatch.setattr(columnar, "_BATCH_ROWS", 150)
-    monkeypatch.setattr(columnar, "_SHARED_FROM_BYTES", 4000)
+    monkeypatch.setattr(columnar, "_BATCH_VALUES", 150)
     monkeypatch.setattr(readers, "_STREAMED_VALUES", 900)
     monkeypatch.setattr(readers, "_LONGEST_LOADED", 200)
     monkeypatch.setattr(text, "_BLOCK_BYTES", 1)

@@ -1,8 +1,9 @@
 """Cut a file of typed columns into batches, which are read a few columns at a time."""
 
 import functools
+import itertools
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,16 +23,20 @@ from .readers import TableFile, reader_of
 from .request import Reading
 from .slabs import Slabs
 
-_SLAB_BYTES = 2**24  # Decoded at once by each thread.
+_SLAB_BYTES = 2**26  # Decoded at once.
 _TEXT_BYTES = 64  # for a cell, with its copies
-_BATCH_ROWS = 2**17  # Short parts are joined up to this.
-_SHARED_FROM_BYTES = 2**19
+_BATCH_ROWS, _BATCH_VALUES = 2**17, 2**22  # Short parts are joined up to the larger of these.
 _PIECE_VALUES = 2**27  # for one task on a cluster
 
 
 def _is_plain(kind: Any) -> bool:
     """Whether kernels read it as it is."""
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def _distinct(kinds: Iterable[Any]) -> list[Any]:
+    """At least one of each. PyArrow's types are slow to hash, and quick to compare."""
+    return [kind for kind, _ in itertools.groupby(kinds)]
 
 
 def _partitions(path: Path) -> dict[str, str | None]:
@@ -63,8 +68,8 @@ class ColumnarPiece(NamedTuple):
     def batches(self) -> Iterator[tuple[Batch, float]]:
         reader, roles = self.reader or reader_of(self.path, self.reading), self.roles
         cells, first, share = Cells(self.reading), self.first_row, self.size / len(self.runs)
-        own = [x for x in dict.fromkeys(roles.numeric + roles.labels) if x in reader.schema.names]
-        kinds = {reader.schema.field(name).type for name in roles.wide}
+        own = [x for x in dict.fromkeys(roles.numeric + roles.labels) if x in reader.types]
+        kinds = _distinct(map(reader.types.get, roles.wide))
         is_plain = all(map(_is_plain, kinds)) and not cells.codes
         width = max((x.byte_width if _is_plain(x) else _TEXT_BYTES for x in kinds), default=0)
 
@@ -79,12 +84,11 @@ class ColumnarPiece(NamedTuple):
 
         for run in self.runs:
             size = (run.rows or 0) * width * len(roles.wide)
-            if run.rows and size > _SHARED_FROM_BYTES:
+            if run.rows and size > _SLAB_BYTES:
                 rows = range(first, first := first + run.rows)
-                slabs = max(-(-size // _SLAB_BYTES), get_num_threads())
                 shape, load = (run.rows, len(roles.wide)), functools.partial(slab, run, rows)
-                with Slabs(shape, max(1, shape[1] // slabs), load) as wide:
-                    yield self._batch(reader.read(run.parts, own), wide, rows, cells), share
+                wide = Slabs(shape, max(get_num_threads(), shape[1] * _SLAB_BYTES // size), load)
+                yield self._batch(reader.read(run.parts, own), wide, rows, cells), share
                 continue
             wanted = own + roles.wide
             tables = (
@@ -129,7 +133,9 @@ def _non_models(
 ) -> dict[str, str]:
     found, sampled = {}, []
     indexes = (reader.schema.pandas_metadata or {}).get("index_columns", ())
-    for name, kind in ((x, reader.schema.field(x).type) for x in names):
+    for name in names:
+        if pa.types.is_floating(kind := reader.types[name]) and name not in indexes:
+            continue
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
         item = getattr(kind, "value_type", kind)
         if name in indexes or not (is_arrow_number(item) or is_text(kind)):
@@ -169,9 +175,10 @@ def plan(
     )
 
     runs: list[_Run] = []
+    most_rows = max(_BATCH_ROWS, _BATCH_VALUES // (len(roles.models) + len(roles.labels) + 1))
     for number, rows in enumerate(parts):
         start, held = (runs[-1].parts.start, runs[-1].rows) if runs else (0, None)
-        if rows is not None and held and held + rows <= _BATCH_ROWS:
+        if rows is not None and held and held + rows <= most_rows:
             runs[-1] = _Run(range(start, number + 1), held + rows)
         elif rows != 0:
             runs.append(_Run(range(number, number + 1), rows))

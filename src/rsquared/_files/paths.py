@@ -50,6 +50,8 @@ def model_name(path: Path) -> str:
 def find_files(paths: Any, *, tables: bool = True) -> list[Path]:
     """The files that some paths, folders and patterns name: each once, and in a fixed order."""
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if len(given) == 1 and (path := Path(given[0]).expanduser()).is_file():
+        return [path]
     if not given:
         raise ValueError("no files were given")
     found: dict[Path, Path] = {}
@@ -61,9 +63,7 @@ def find_files(paths: Any, *, tables: bool = True) -> list[Path]:
         for match in matches:
             for path in _in_folder(match) if tables and match.is_dir() else [match]:
                 found.setdefault(path.resolve(), path)
-    if tables:
-        return _live(found, has_one_name=len(given) == 1 and Path(given[0]).is_file())
-    return list(found.values())
+    return _live(found) if tables else list(found.values())
 
 
 def _is_bookkeeping(name: Path) -> bool:
@@ -77,10 +77,8 @@ def _matching(pattern: Path) -> list[Path]:
     return [x for x in matches if sum(part.startswith("_") for part in x.parts) <= len(typed)]
 
 
-def _live(found: dict[Path, Path], has_one_name: bool) -> list[Path]:
+def _live(found: dict[Path, Path]) -> list[Path]:
     """A shell expands patterns before we see them, so this looks at the files, not at the words."""
-    if has_one_name:
-        return list(found.values())
     # Only the folders of partitions, or Iceberg's "data", lie between a table and its files.
     folders = {x.parent for x in found}
     roots = {

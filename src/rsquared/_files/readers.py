@@ -1,15 +1,16 @@
 """Files of typed columns behind one interface. A part is a row group or a record batch."""
 
-import threading
+import functools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import json
 
+from .._engine.limits import get_num_threads
 from .._inputs.blocks import Array
 from .paths import COMPRESSIONS, format_of
 from .request import Reading
@@ -19,14 +20,19 @@ _LONGEST_LOADED = 2**22  # rows of a column
 _JSON_BLOCK = 2**24
 
 
-class TableFile(Protocol):
+class TableFile:
     schema: Any
+
+    @functools.cached_property
+    def types(self) -> dict[str, Any]:
+        return dict(zip(self.schema.names, self.schema.types, strict=True))
 
     def parts(self) -> list[int | None]:
         """The rows of each part, or None for one that can only be streamed."""
+        raise NotImplementedError
 
     def read(self, parts: range, columns: list[str]) -> Any:
-        """A table of some whole parts. Threads may call it at once."""
+        """A table of some whole parts."""
         raise NotImplementedError
 
     def stream(self, part: int, columns: list[str], most_rows: int | None = None) -> Iterator[Any]:
@@ -47,14 +53,9 @@ def content_of(file: Any, path: Path) -> Any:
 
 class _Parquet(TableFile):
     def __init__(self, path: Path) -> None:
-        self._source, self._metadata, self._local = pa.OSFile(str(path)), None, threading.local()
-        self._metadata, self.schema = self._file().metadata, self._file().schema_arrow
-
-    def _file(self) -> Any:
-        """Each thread needs its own, but all read the one file that was opened."""
-        if not hasattr(self._local, "file"):
-            self._local.file = self._open()
-        return self._local.file
+        self._source, self._metadata = pa.OSFile(str(path)), None
+        self._file = self._open()
+        self._metadata, self.schema = self._file.metadata, self._file.schema_arrow
 
     def _open(self, buffer_size: int = 0) -> Any:
         options = {
@@ -65,13 +66,15 @@ class _Parquet(TableFile):
         return pq.ParquetFile(self._source, metadata=self._metadata, **options)
 
     def parts(self) -> list[int | None]:
-        metadata = self._file().metadata
+        metadata = self._file.metadata
         rows = (metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
         return [each if each <= _LONGEST_LOADED else None for each in rows]
 
     def read(self, parts: range, columns: list[str]) -> Any:
-        # A name may also select the fields of a struct, so they are selected again.
-        return self._file().read_row_groups(parts, columns, use_threads=False).select(columns)
+        threads = get_num_threads() > 1
+        table = self._file.read_row_groups(parts, columns, use_threads=threads)
+        # A name may also select the fields of a struct.
+        return table if table.column_names == columns else table.select(columns)
 
     def stream(self, part: int, columns: list[str], most_rows: int | None = None) -> Iterator[Any]:
         rows = most_rows or max(1, _STREAMED_VALUES // len(columns))

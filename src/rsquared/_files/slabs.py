@@ -2,10 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self
 
-from .._engine.limits import get_num_threads
 from .._inputs.blocks import Array, Block, as_block
 from .._inputs.sources import Index, Shifted, Source, cut
 from .codes import without_codes
@@ -14,7 +11,7 @@ _MAPPED_BYTES = 2**27
 
 
 class Slabs(Shifted):
-    """Rows by columns, of which `load` decodes `width` at a time, on all cores and ahead of use."""
+    """Rows by columns, of which `load` decodes `width` at a time."""
 
     _axis = 1
     piecewise = True  # A tile then has all the rows of its columns, so no slab is decoded twice.
@@ -24,28 +21,13 @@ class Slabs(Shifted):
         slabs = -(-shape[1] // width)
         self._width = -(-shape[1] // slabs)
         self._edges = [*range(0, shape[1], self._width), shape[1]]
-        self._loader = ThreadPoolExecutor(get_num_threads(), "rsquared")
-        self._held: dict[int, Future[Source]] = {}
-
-    def __enter__(self) -> Self:
-        self._request(0)
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._loader.shutdown(cancel_futures=True)
-        self._held = {}
-
-    def _request(self, first: int) -> None:
-        held, self._held = self._held, {}
-        for number in range(first, min(first + 2 + get_num_threads(), len(self._edges) - 1)):
-            span = slice(*self._edges[number : number + 2])
-            self._held[number] = held.get(number) or self._loader.submit(self._load, span)
+        self._held: dict[int, Source] = {}
 
     def _source_at(self, position: int) -> tuple[Source, int]:
-        number = position // self._width
-        self._request(number)
-        slab = self._held[number].result()
-        if slab.shape[0] != self.shape[0]:
+        if (number := position // self._width) not in self._held:
+            self._held.clear()  # First, so that the next takes its memory while that is cached.
+            self._held[number] = self._load(slice(*self._edges[number : number + 2]))
+        if (slab := self._held[number]).shape[0] != self.shape[0]:
             raise EOFError(f"it gave {slab.shape[0]:,} of {self.shape[0]:,} rows")
         return slab, self._edges[number]
 
