@@ -60,13 +60,18 @@ PATHS = {
     "integers as their own codes": (
         evaluation.groups(10**4, "integer", 10**6),
         "_groups.numbering._Keyed._filled_span",
-        lambda _: None,
+        lambda *_: None,
     ),
     "hashing text once": (evaluation.groups(10**5, "string"), "_groups.numbering._KEPT_ROWS", 0),
-    "decoding text at once": (
-        evaluation.groups(5000, "string", 10**5),
-        "_groups.keys._FEW_TEXTS",
-        NEVER,
+    "copying small frames": (
+        lambda _: arrays.in_a_container("Polars", 10, 1000),
+        "_inputs.small_frames._MOST_VALUES",
+        0,
+    ),
+    "metrics read in compiled code": (
+        lambda _: arrays.any_arrays("score", (16, 100, 1), "float64"),
+        "_results.scores.metric_kernel",
+        lambda *_: None,
     ),
     "a rough sort of text": (
         evaluation.groups(5000, "string", 10**5),

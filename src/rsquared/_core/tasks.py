@@ -14,7 +14,7 @@ _CALL_MICROSECONDS = 100_000
 # The first words of a call. The task's parameters follow.
 NEXT_UNIT, UNIT_COUNT, FLAGS, HEADER_WORDS = range(4)
 # The flags that units raise.
-NOT_FINITE, BAD_WEIGHT, UNDERFLOW, NO_MEMORY = 1, 2, 4, 8
+NOT_FINITE, BAD_WEIGHT, UNDERFLOW, NO_MEMORY, NO_LABEL = 1, 2, 4, 8, 16
 
 
 class Views(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.reading import CELL, ROW
 from .._core.table import WORD
-from .._core.variant import Inputs, Variant
+from .._core.variant import Inputs, Variant, encoding_of
 from .._engine import feed
 from .._engine.gaps import omit_of
 from .._engine.limits import get_num_threads
@@ -18,7 +18,8 @@ from .._inputs.faults import missing_label, refuse_bad_weights, resolve_non_fini
 from .._inputs.job import MODEL, OUTPUT, Job
 from .._inputs.sources import Index
 from . import partitioning
-from .numbering import Codes, Coding, Numbering, RowCodes
+from .codes import Codes, Coding, RowCodes
+from .numbering import Numbering
 from .partitioning import Dealt
 from .records import LANES, Finish, FinishParameters, Records, record_words, vector_count
 from .scatter import Scatter, ScatterParameters
@@ -118,7 +119,9 @@ def states_by_group(job: Job, numbering: Numbering) -> Array:
         outers, cells = (piece[axis].stop - piece[axis].start for axis in (outer_axis, cell_axis))
         # The lanes of a vector share their weight.
         lanes = LANES if cells > 1 and (not blocks.weight or blocks.weight.shape[CELL] == 1) else 0
-        variant = Variant(*feed.arguments(blocks, ROW)[0], fields, omit_of(job))
+        variant = Variant(
+            *blocks.map(lambda x: encoding_of(x.values.dtype, 0)), fields, omit_of(job)
+        )
         key = (piece[MODEL].start, piece[OUTPUT].start, outers, cells, record_words(variant))
         if key not in tables:
             shape = _segments(job, count), outers, cells, count

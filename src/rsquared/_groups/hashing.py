@@ -5,11 +5,14 @@ so nothing may depend on their order.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from llvmlite import ir
 
 from .._codegen import simd, system
+from .._codegen.compiling import compile_kernel
+from .._codegen.numba_internals import View
 from .._codegen.simd import INDEX, Value, Variable, load_unsigned, loop, when, where
 from .._core.tasks import Views
 
@@ -177,6 +180,33 @@ class Span(NamedTuple):
             most.set(simd.maximum(most.get(), functools.reduce(simd.maximum, four)))
         system.atomic("min", given.bounds, least.get())
         system.atomic("max", given.bounds + 8, most.get())
+
+
+@functools.cache
+def joining_kernel() -> Callable[[Any, Any], int]:
+    """`kernel(entries, joined)` writes each key and a zero byte, and returns the bytes written.
+
+    With None for `joined`, it only counts them.
+    """
+    return compile_kernel(_join).call
+
+
+def _join(_: None, entries: View, joined: View) -> int:
+    size: int = _join_all(entries, joined)
+    return size
+
+
+@simd.traced
+def _join_all(entries: View, joined: View) -> Value:
+    end, byte = Variable(simd.index(0)), ir.IntType(8)
+    for number in loop(0, entries.shape[1]):
+        address, length = (simd.load(entries.address + 16 * number + x, INDEX) for x in (0, 8))
+        with when(joined.address.differs(0)):
+            for at in loop(0, length):
+                simd.store(joined.address + end.get() + at, simd.load(address + at, byte))
+            simd.store(joined.address + end.get() + length, simd.constant(0, 0, byte))
+        end.set(end.get() + length + 1)
+    return end.get()
 
 
 def _ends(address: Value, length: Value) -> list[Value]:

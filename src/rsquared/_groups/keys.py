@@ -11,11 +11,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._inputs import arrow
+from .._inputs.adapters import plain_array
 from .._inputs.arrow_abi import items_at, memory, receive_all
 from .._inputs.blocks import Array
 from .._inputs.containers import Kind, column_names, kind_of, refusal
 from .._inputs.group_labels import objects
-from .hashing import Keys
+from .hashing import Keys, joining_kernel
 
 _Form = tuple[Literal["fixed", "offsets", "views"], int]
 
@@ -24,7 +25,7 @@ _TEXT_FORMS: dict[bytes, _Form] = {
     **dict.fromkeys([b"U", b"Z"], ("offsets", 8)),
     **dict.fromkeys([b"vu", b"vz"], ("views", 0)),
 }
-_FEW_TEXTS, _LONG_TEXT, _FEW_CATEGORY_ROWS = 64, 64, 2**13
+_FEW_CATEGORY_ROWS = 2**13
 _UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
 _TIME_TYPES = {
     b"tdD": "M8[D]",
@@ -51,7 +52,9 @@ class Column(NamedTuple):
     chunks: list[Chunk]
     decode: Callable[[Array], Array]  # keys, from the address and the length of each
     integer_type: np.dtype[Any] | None = None  # set if keys are integers in native byte order
-    name: Callable[[Array], Array] = lambda keys: keys  # the labels that keys stand for
+    name: Callable[[Array], Array] | None = (
+        None  # the labels that keys stand for, if not themselves
+    )
     dictionary: "Column | None" = None  # if set, keys are rows of this column
 
 
@@ -87,7 +90,9 @@ def as_columns(labels: Any, rows: int) -> list[Column]:
 def _columns(groups: Any) -> list[Column]:
     if type(groups) is np.ndarray and groups.ndim == 1 and groups.dtype.kind in "iu":
         return [_of_array(groups)]
-    kind = kind_of(groups := groups.data if kind_of(groups) is Kind.XARRAY else groups)
+    if (kind := kind_of(groups)) is Kind.POLARS_SERIES:
+        return _of_polars(groups)
+    kind = kind_of(groups := groups.data) if kind is Kind.XARRAY else kind
     is_sized = hasattr(groups, "__len__") or hasattr(groups, "shape")
     if kind in (Kind.QUERY, Kind.MAPPING, Kind.NO_ARRAY) or isinstance(groups, set) or not is_sized:
         raise refusal(groups, "groups", "an array with a label for each row")
@@ -99,9 +104,7 @@ def _columns(groups: Any) -> list[Column]:
 
     if kind in (Kind.PANDAS_SERIES, Kind.PANDAS_ARRAY):
         return _of_pandas(groups)
-    if kind is Kind.POLARS_SERIES and hasattr(groups.dtype, "categories"):
-        return _of_polars_categories(groups)
-    if kind in (Kind.POLARS_SERIES, Kind.ARROW):
+    if kind is Kind.ARROW:
         return _of_arrow(groups)
     if not hasattr(groups, "shape"):
         return [_of_objects(groups)]
@@ -161,6 +164,13 @@ def _of_pandas(data: Any) -> list[Column]:
         return _of_arrow(array.__arrow_array__())
     codes, labels = array.factorize()
     return [_of_codes(codes, labels.astype(object).take)]
+
+
+def _of_polars(series: Any) -> list[Column]:
+    if hasattr(dtype := series.dtype, "categories"):
+        return _of_polars_categories(series)
+    array = plain_array(series) if dtype.is_integer() else None
+    return _of_arrow(series) if array is None else [_of_array(array)]
 
 
 def _of_polars_categories(series: Any) -> list[Column]:
@@ -234,17 +244,10 @@ def _of_batches(code: bytes, batches: list[Any], owner: object) -> Column:
 
 
 def _texts(entries: Array) -> Array:
-    if len(entries) > _FEW_TEXTS and entries[:, 1].mean() < _LONG_TEXT:
-        # One call decodes them all, unless some hold the byte that is put between them.
-        addresses, lengths = entries[entries[:, 1] > 0].T
-        ends = np.cumsum(entries[:, 1] + 1)
-        is_text = np.ones(ends[-1], bool)
-        is_text[ends - 1] = False
-        each_byte = np.repeat(addresses - (np.cumsum(lengths) - lengths), lengths)
-        joined = np.zeros(ends[-1], np.uint8)
-        joined[is_text] = items_at(each_byte + np.arange(len(each_byte)), joined.dtype)
-        texts = str(joined[:-1].data, "utf-8", "surrogateescape").split("\0")
-        if len(texts) == len(entries):
-            return objects(texts)
+    """One call decodes them all, unless some hold the byte that is put between them."""
+    join = joining_kernel()
+    join(entries, joined := np.empty(join(entries, None), np.uint8))
+    if len(texts := str(joined.data, "utf-8", "surrogateescape").split("\0")[:-1]) == len(entries):
+        return objects(texts)
     pieces = itertools.starmap(ctypes.string_at, entries.tolist())
     return objects([each.decode(errors="surrogateescape") for each in pieces])

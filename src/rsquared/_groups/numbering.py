@@ -2,26 +2,23 @@
 
 import bisect
 import itertools
+import math
 import random
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
-from .._codegen import simd
-from .._codegen.compiling import address_of
-from .._codegen.simd import INDEX, Value
 from .._core.reading import ROW
 from .._core.tasks import Views
 from .._engine.team import aligned_zeros, run_task
 from .._inputs.blocks import Array
 from .._inputs.group_labels import Groups, is_uniform, number_of, sorted_groups
 from .._inputs.job import MODEL, OUTPUT, Job
+from .codes import UNIT_ROWS, DigitParameters, Digits, RowCodes
 from .hashing import GAVE_UP, KEY_COUNT, Hash, HashParameters, HashTable, Span, SpanParameters
 from .keys import Chunk, Column, KeyColumns, as_columns, as_keys, named_by
 
-_UNIT_ROWS = 2**16
 _WINDOW_ROWS = 2**22  # Rows whose codes are held at once, in 16 MiB.
 _DIRECT_WINDOW_ROWS = 2**24
 _KEPT_ROWS = 2**24  # Up to here, text is hashed once and its codes are kept, in 64 MiB.
@@ -33,39 +30,6 @@ _FIRST_SLOTS, _GROWTH, _SLOTS_PER_KEY = 2**13, 8, 4
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 
 
-class Codes(NamedTuple):
-    codes: Any  # one integer for each row, adjacent
-    table: Any  # the group of each code as an int32, at this address plus four times the code
-
-
-class Coding(NamedTuple):
-    size: int
-    signed: bool
-    is_dealt: bool = False  # the codes are the groups themselves
-
-    def group_of(self, codes: Codes, row: Value) -> Value:
-        code = simd.load(codes.codes + row * self.size, ir.IntType(8 * self.size))
-        code = code.cast("sext" if self.signed else "zext", INDEX)
-        return code if self.is_dealt else simd.load_unsigned(codes.table + 4 * code, 4)
-
-    def prefetch(self, codes: Codes, row: Value) -> None:
-        simd.prefetch(codes.codes + row * self.size)
-
-
-class RowCodes(NamedTuple):
-    """The group of each row is `table[codes - least]`."""
-
-    codes: Array
-    table: Array
-    least: int = 0
-
-    def for_kernel(self) -> tuple[Coding, Codes]:
-        dtype, table = self.codes.dtype, address_of(self.table) - 4 * self.least
-        return Coding(dtype.itemsize, dtype.kind == "i"), Codes(
-            np.ascontiguousarray(self.codes), table
-        )
-
-
 class _Keyed:
     """A column whose distinct keys are known."""
 
@@ -73,7 +37,7 @@ class _Keyed:
         """With `spare_groups`, some keys may be absent from the column."""
         self.column, self._rows = column, sum(each.rows for each in column.chunks)
         self._numbers: dict[int, Array] = {}
-        self._span = self._filled_span() if spare_groups else None
+        self._span = self._filled_span(spare_groups)
         if self._span is not None:
             self.keys = np.arange(self._span.start, self._span.stop, dtype=column.integer_type)
             self.labels = self._labels()
@@ -83,31 +47,33 @@ class _Keyed:
             self.keys = self._hashed_keys()
             self.labels = self._labels()
 
-    def _filled_span(self) -> range | None:
-        """From the least key to the greatest, if that is short or a sample shows half present."""
+    def _filled_span(self, spare_groups: bool) -> range | None:
+        """From the least key to the greatest, if a sample shows all present, or half may do."""
         chunks, dtype = self.column.chunks, self.column.integer_type
         if dtype is None or not chunks or any(x.is_nullable or x.rows < 4 for x in chunks):
             return None
         bounds = np.array([2**63 - 1, -(2**63)])
         for chunk in chunks:
-            given = SpanParameters(chunk.keys, bounds, chunk.rows, _UNIT_ROWS)
-            run_task(Span(dtype.itemsize, dtype.kind == "i"), -(-chunk.rows // _UNIT_ROWS), given)
+            given = SpanParameters(chunk.keys, bounds, chunk.rows, UNIT_ROWS)
+            run_task(Span(dtype.itemsize, dtype.kind == "i"), -(-chunk.rows // UNIT_ROWS), given)
         least, most = bounds.tolist()
         if max(-least, most) > _LARGEST_DIRECT or (dtype.kind == "u" and least < 0):
             return None
-        if most - least < _SHORT_SPAN:
+        if spare_groups and most - least < _SHORT_SPAN:
             return range(least, most + 1)
         if most - least > self._rows // 2:
             return None
         seen = np.zeros(most - least + 1, bool)
-        step = max(1, self._rows // (len(seen) + 256))
+        step = max(1, self._rows // (len(seen) * (1 if spare_groups else 16) + 256))
         for chunk in chunks:
             seen[chunk.memory[::step].astype(np.int64) - least] = True
-        return range(least, most + 1) if 2 * np.count_nonzero(seen) >= len(seen) else None
+        return (
+            range(least, most + 1) if np.count_nonzero(seen) << spare_groups >= len(seen) else None
+        )
 
     def _hashed_keys(self) -> Array:
         enough = 1 << (_SLOTS_PER_KEY * max(1, self._rows)).bit_length()
-        slots, multiplier = min(_FIRST_SLOTS, enough), _GOLDEN
+        slots, multiplier = min(_FIRST_SLOTS, max(enough // 16, min(enough, 2**9))), _GOLDEN
         if self.column.integer_type is None and self._rows <= _KEPT_ROWS:
             self._numbers = {id(each): np.empty(each.rows, np.int32) for each in self.column.chunks}
         while not self._fill(slots, multiplier):
@@ -133,19 +99,24 @@ class _Keyed:
         task = Hash(*self.column.form, chunk.is_nullable, codes is not None, far)
         run_task(
             task,
-            -(-count // _UNIT_ROWS),
-            HashParameters(keys, self._table, count, _UNIT_ROWS),
+            -(-count // UNIT_ROWS),
+            HashParameters(keys, self._table, count, UNIT_ROWS),
             Views(after=codes),
         )
 
     def _labels(self) -> Array:
         """The label of each key."""
         if self.column.dictionary is None or not len(self.keys):
-            return self.column.name(self.keys)
+            return self.column.name(self.keys) if self.column.name else self.keys
         dictionary = _Keyed(self.column.dictionary)
         (chunk,) = dictionary.column.chunks
         numbers = dictionary._numbers_of(chunk, slice(0, chunk.rows))
         return named_by(dictionary.labels.take, numbers[self.keys] - 1)
+
+    @property
+    def is_in_order(self) -> bool:
+        """Whether its labels are distinct integers that rise."""
+        return self._span is not None and self.labels is self.keys
 
     def assign(self, groups: Array, missing: int) -> None:
         """Take the group of each key, and that of a null."""
@@ -190,8 +161,12 @@ class Numbering:
         keys = as_keys(groups)
         labels, levels = _as_one_key(keys, rows)
         keyed = [_Keyed(each, spare_groups=spare_groups) for each in as_columns(labels, rows)]
-        found, numbers = sorted_groups([each.labels for each in keyed])
-        self.groups: Groups = Groups(found.labels, False, levels, keys.names)
+        if len(keyed) == 1 and keyed[0].is_in_order:
+            distinct, numbers = keyed[0].labels.astype(np.int64), [np.arange(len(keyed[0].labels))]
+        else:
+            found, numbers = sorted_groups([each.labels for each in keyed])
+            distinct = found.labels
+        self.groups: Groups = Groups(distinct, False, levels, keys.names)
         for each, own_numbers in zip(keyed, numbers, strict=True):
             each.assign(own_numbers, missing=len(self.groups.labels))
         self._windows = [
@@ -222,23 +197,23 @@ class Numbering:
             self._held[start, stop] = keyed.codes(chunk, slice(origin + start, origin + stop))
         return self._held[start, stop]
 
-    def _groups_by_part(self) -> Iterator[tuple[slice, Array]]:
-        for rows, (codes, table, least) in self.of_rows(slice(0, self._starts[-1])):
-            for start in range(0, len(codes), _UNIT_ROWS):  # So that temporaries stay in the cache.
-                own = codes[start : start + _UNIT_ROWS].astype(np.intp) - least
-                yield (
-                    slice(first := rows.start + start, first + len(own)),
-                    table.take(own, mode="clip"),
-                )
-
     def of_all_rows(self) -> Array:
         groups = np.empty(self._starts[-1], np.int32)
-        for rows, own in self._groups_by_part():
-            groups[rows] = own
+        self.write_digits(groups, base=0)
         return groups
 
+    def write_digits(self, numbers: Array, base: int) -> bool:
+        """Set each row's int32 to `base` times itself plus its group. True if any has no label."""
+        flags = 0
+        for rows, own in self.of_rows(slice(0, self._starts[-1])):
+            (coding, codes), count = own.for_kernel(), rows.stop - rows.start
+            given = DigitParameters(codes, numbers[rows], count, base, len(self.groups.labels))
+            flags |= run_task(Digits(coding), -(-count // UNIT_ROWS), given)
+        return bool(flags)
+
     def rows_without_label(self) -> Iterator[Array]:
-        for rows, groups in self._groups_by_part():
+        for rows, (codes, table, least) in self.of_rows(slice(0, self._starts[-1])):
+            groups = table[codes.astype(np.intp) - least]
             yield rows.start + np.flatnonzero(groups == len(self.groups.labels))
 
 
@@ -247,8 +222,12 @@ def _as_one_key(keys: KeyColumns, rows: int) -> tuple[Any, tuple[Array, ...]]:
     if len(keys.columns) == 1:
         return keys.columns[0], ()
     numberings = [Numbering(each, rows, spare_groups=True) for each in keys.columns]
+    levels, labels = tuple(each.groups.labels for each in numberings), np.empty(rows, np.int32)
+    if math.prod(len(each) + 1 for each in levels) < 2**31:
+        bases = 0, *map(len, levels[1:])
+        if not any(map(Numbering.write_digits, numberings, itertools.repeat(labels), bases)):
+            return labels, levels
     digits = [each.of_all_rows() for each in numberings]
-    levels = tuple(each.groups.labels for each in numberings)
-    labels = number_of(digits, levels)
     gaps = [x == len(y) for x, y in zip(digits, levels, strict=True) if x.max(initial=0) == len(y)]
+    labels = number_of(digits, levels)
     return np.ma.array(labels, mask=np.any(gaps, axis=0)) if gaps else labels, levels

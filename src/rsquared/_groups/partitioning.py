@@ -17,7 +17,7 @@ from .._engine import feed
 from .._engine.limits import get_num_threads
 from .._engine.team import run_task
 from .._inputs.blocks import Block
-from .numbering import Codes, Coding, RowCodes
+from .codes import Codes, Coding, RowCodes
 from .records import segment_rows
 
 CHUNK_ROWS, MOST_PARTS = 2**14, 128

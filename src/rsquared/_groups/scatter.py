@@ -11,7 +11,7 @@ from .._core.reading import Position, readers_of
 from .._core.sums import RowValues
 from .._core.tasks import BAD_WEIGHT, Views, flag_if
 from .._core.variant import Variant
-from .numbering import Codes, Coding
+from .codes import Codes, Coding
 from .partitioning import CHUNK_ROWS, Dealt
 from .records import Record, Records, segment_rows, vector_count
 
