@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 from typing import Any, assert_type
 import numpy as np
@@ -21,6 +23,7 @@ assert_type(rs.jit.r2_of(rs.jit.empty()), float)
 
 
 def test_one_models_score_is_a_float(tmp_path):
+    pytest.importorskip("mypy")
     wrong = "assert_type(rs.r2_score(y, y), str)"  # It shows that the checker ran, and saw types.
     command = [sys.executable, "-m", "mypy", "--no-error-summary", "-c", PROGRAM + wrong]
     checked = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -1,5 +1,6 @@
 """Dask collections on the threaded scheduler, and on worker processes."""
 
+import contextlib
 import json
 import os
 import signal
@@ -218,11 +219,11 @@ def test_common_rows_across_chunks_of_models(data):
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with distributed.Client(cluster, set_as_default=False) as client:
         yield client
+    with contextlib.suppress(TimeoutError):  # Old Dask can wait for ever on a killed worker.
+        cluster.close(timeout=10)
 
 
 def test_only_states_come_back(client):
@@ -268,6 +269,7 @@ def test_files_and_the_command(client, data, tmp_path, capsys):
     assert "bad.parquet: the prediction of model 'm3' is missing" in capsys.readouterr().err
 
 
+# Last, because it leaves one worker.
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_killed_worker_changes_no_bit(client, data, tmp_path):
     true, pred, *_ = data
@@ -284,4 +286,3 @@ def test_a_killed_worker_changes_no_bit(client, data, tmp_path):
         scores = rs.score(true, lazy.map_blocks(fatal_once, meta=pred), model_axis=0)
     assert (tmp_path / "killed").exists()
     assert_same(scores, expected, tolerance=0)
-    client.wait_for_workers(2)  # A cluster that closes during the restart can hang.

@@ -270,12 +270,12 @@ def test_an_upgrade_of_an_inner_kernel_runs_no_stale_code(start, install):
         code = "print(4 * rs.score(Y, P).mae)" + HITS
         return output(start(code, PYTHONPATH=install.parent, NUMBA_CACHE_DIR=None))
 
-    assert [errors(), errors()] == ["1.0\n0 of 1", "1.0\n1 of 1"]
+    assert [errors(), errors()] == ["1.0\n0 of 2", "1.0\n2 of 2"]
     inner = install / "_core" / "table.py"
     old, new = "lambda y, p, e: abs(e)),", "lambda y, p, e: abs(e) * 3),"
     assert old in inner.read_text()
     inner.write_text(inner.read_text().replace(old, new))
-    assert errors() == "3.0\n0 of 1"
+    assert errors() == "3.0\n0 of 2"
 
 
 def test_a_damaged_cache_is_written_again(start, tmp_path):

@@ -231,3 +231,34 @@ def test_large_jobs_have_the_same_bits_on_any_threads_and_copy_nothing(rng, job)
     errors = (pred.T if axis else pred) - true
     np.testing.assert_allclose(r2, 1 - (errors**2).mean(axis=-1) / true.var(), rtol=1e-12)
     assert peak_mib(lambda: rs.score(true, pred, model_axis=axis)) < 3  # of 32 MiB
+
+
+@pytest.mark.parametrize("cells", [3, 5, 6, 7])
+@pytest.mark.parametrize("rows", [9, 3000, 30_001])
+def test_a_few_interleaved_cells(rng, cells, rows):
+    true, weight = rng.normal(1e6, size=(rows, cells)), rng.random(rows)
+    pred = true[:, None] + rng.normal(size=(rows, 2, cells))
+    jobs = (true, pred), (true[:, 0], pred[:, 0]), (true, {"one": pred[:, 1].copy()})
+    for (y, p), last in zip(jobs, (true[:, -1], true[:, 0], true[:, -1]), strict=True):
+        runs = []
+        for threads in (1, 3):
+            rs.set_num_threads(threads)
+            runs.append(rs.score(y, p, model_axis=1, sample_weight=weight).r2)
+        np.testing.assert_array_equal(*runs)
+        own = pred[:, 0 if p is jobs[1][1] else 1, -1]
+        assert_close(runs[0].flat[-1], rs.r2_score(last.copy(), own.copy(), sample_weight=weight))
+
+
+@pytest.mark.parametrize("fault", [None, "constant", "diverged", "gap"])
+def test_r2_of_many_models_on_many_outputs(rng, fault):
+    true, pred = rng.normal(size=(11, 19)), rng.normal(size=(700, 11, 19))
+    if fault == "constant":
+        true[:, 3] = 1
+    pred[5, 2, 1] = {"diverged": 1e150, "gap": np.nan}.get(fault, 0)
+    if fault == "gap":
+        with pytest.raises(ValueError, match=r"model 5 is missing .* row 2, output 1"):
+            rs.r2_score(true, pred, model_axis=0)
+        return
+    scores = rs.r2_score(true, pred, model_axis=0)
+    for model in (0, 5, 699):
+        assert_close(scores[model], rs.r2_score(true, pred[model]))

@@ -2,6 +2,7 @@
 
 import array
 import collections
+import functools
 import gc
 from decimal import Decimal
 from fractions import Fraction
@@ -377,3 +378,17 @@ def test_a_frame_is_never_stacked(rng, frame):
     true, held = rng.normal(size=2**17), FRAMES[frame](rng.normal(size=(2**17, 32)))
     rs.set_num_threads(2)
     assert peak_mib(lambda: rs.r2_score(true, held, model_axis=1)) < 8  # of 32 MiB
+
+
+@pytest.mark.parametrize("rows", [4, 200_000])
+@pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_small_frame_keeps_its_names_and_gaps_as_a_large_one_does(frame, rows):
+    true = np.arange(float(rows))
+    columns = {"b": true + 1, "a": np.where(true == 2, np.nan, true)}
+    if frame in (pl.DataFrame, pa.table):
+        columns["a"] = pa.array(true, mask=true == 2)
+    scores = rs.score(true, frame(columns), model_axis=1, nan_policy="omit")
+    assert (scores.models, scores.sse.tolist()) == (["b", "a"], [rows, 0])
+    for function in (rs.score, rs.r2_score, functools.partial(rs.rolling_r2, window=3)):
+        with pytest.raises(ValueError, match=r"model 'a' is missing .* row 2"):
+            function(true, frame(columns), model_axis=1)

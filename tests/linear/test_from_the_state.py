@@ -155,7 +155,7 @@ def test_a_blend_is_the_best_average(rng):
     assert accumulated(np.c_[pred, y], y).stack().r2 == pytest.approx(1, abs=1e-14)
 
 
-@pytest.mark.parametrize("closeness", [1, 10, 30, 40, 50, 100, 1e3, 1e5])
+@pytest.mark.parametrize("closeness", [1, 10, 15, 17, 30, 40, 50, 100, 1e3, 1e5])
 def test_accuracy_holds_through_the_switch_to_qr(rng, closeness):
     x = rng.normal(size=(3000, 3))
     x[:, 2] = x[:, 1] + x[:, 2] / closeness

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import rsquared as rs
+from rsquared._core import table
 
 from ..helpers import P, Y, assert_same
 from ..oracle import METRICS, assert_close
@@ -114,3 +115,12 @@ def test_names_stay_text():
     assert "\\x1b[2J\\n\\u202e" in repr(scores)
     assert "<script>" not in scores._repr_html_()
     assert "&lt;script&gt;&amp;" in scores._repr_html_()
+
+
+@pytest.mark.parametrize("groups", [None, [0, 1] * 25])
+def test_a_metric_read_alone_has_the_bits_of_its_column(rng, groups):
+    true, pred = rng.uniform(1, 9, (50, 2)), rng.uniform(1, 9, (50, 9, 2))
+    scores = rs.score(true, pred, model_axis=1, groups=groups, metrics=table.METRICS)
+    columns = scores.to_dict()
+    for name in table.METRICS:
+        np.testing.assert_array_equal(getattr(scores, name).ravel(), columns[name], name)

@@ -291,7 +291,7 @@ def _averaged(
 
 def _mean_of_outputs(values: Array) -> Array:
     outputs = values.shape[1]
-    return values[:, 0] if outputs == 1 else np.add.reduce(values, 1) / outputs
+    return values[:, 0] if outputs == 1 else np.einsum("ij->i", values) / outputs
 
 
 def _weighted_mean(values: Array, weights: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from .._inputs.blocks import Array
 
 DRAWS, MOST_UNITS = 1000, 128
-_MODELS_AT_ONCE = 1024
+_MODELS_AT_ONCE, _KEPT_PARTS = 256, 32  # Their moves take 1 MB, and stay in the cache.
 
 
 @functools.cache
@@ -24,7 +24,7 @@ def largest_in_draws(influences: Array, is_best: bool) -> Array:
     models = np.zeros((influences.shape[1] + 1, len(influences)), np.float32)
     models[1:] = influences.T
     parts = [models[at : at + _MODELS_AT_ONCE] for at in range(0, len(models), _MODELS_AT_ONCE)]
-    moves_of = functools.lru_cache(1)(
+    moves_of = functools.lru_cache(_KEPT_PARTS)(
         lambda number: parts[number] @ _multipliers()[: len(influences)]
     )
 
@@ -39,9 +39,9 @@ def largest_in_draws(influences: Array, is_best: bool) -> Array:
     distinct, winners = np.unique(winners, return_inverse=True)
     # The floor is float32's rounding, above which a copy of the winner has no lead.
     squares = np.einsum("ij,ij->i", models, models) * np.float32(1 + 1e-5) + np.float32(1e-30)
-    largest = np.zeros(DRAWS)
+    largest, doubled = np.zeros(DRAWS), -2 * models[distinct].T
     for number in reversed(range(len(parts))):
-        moves, variances = moves_of(number), parts[number] @ (-2 * models[distinct].T)
+        moves, variances = moves_of(number), parts[number] @ doubled
         variances += squares[number * _MODELS_AT_ONCE :][:_MODELS_AT_ONCE, None]
         variances += squares[distinct]
         moves -= lowest

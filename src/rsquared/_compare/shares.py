@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.state_arrays import merge_kernel
 from .._core.table import LEAN, WORD
+from .._engine.merging import merge_states
 from .._engine.state_plans import SplitStates
 from .._inputs.blocks import Array
 from .._results.metrics import Metrics
@@ -28,7 +28,7 @@ class Sums(NamedTuple):
         target = stretches.target[:, has_rows]
         errors = stretches.errors if has_rows.all() else stretches.errors[has_rows]
         whole = np.empty((len(target), 1, 1))
-        merge_kernel(LEAN)(None, whole, target[..., None])
+        merge_states(LEAN, None, whole, target[..., None])
         words, sse = list(whole[:, 0]), errors.sum(axis=0)
         words[WORD["squared_error"]] = sse = np.where(np.isfinite(sse), sse, np.nan)
         with Metrics(SplitStates(words, (len(words), len(sse)))) as metrics:

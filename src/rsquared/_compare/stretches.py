@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.reading import ROW
-from .._core.state_arrays import merge_kernel
 from .._core.table import LEAN, R2_METRIC, WORD, Fields
 from .._core.variant import ACROSS_MIN_CELLS, Omit
 from .._engine import feed
 from .._engine.adding import Walk, add_blocks, add_segments, walk_for
 from .._engine.driver import accumulate
 from .._engine.gaps import omit_of, on_common_rows
+from .._engine.merging import merge_states
 from .._engine.tally import Tally, model_order
 from .._groups.driver import states_by_group
 from .._groups.numbering import Numbering
@@ -59,7 +59,7 @@ def _merged_runs(states: Array, starts: Array) -> Array:
         np.arange(len(starts)).repeat(lengths),
     ] = states
     total = np.empty((len(states), 1, len(starts)))
-    merge_kernel(LEAN)(None, total, runs)
+    merge_states(LEAN, None, total, runs)
     return total[:, 0]
 
 

@@ -38,6 +38,12 @@ class Reader(NamedTuple):
             address += simd.load(address_in(self.side, at), INDEX)
         return address
 
+    def column(self, at: Position) -> "Reader":
+        """The same from `at` on. A loop that stores would else look for the column at each row."""
+        side = self.side._replace(address=address_in(self.side, at))
+        encoding = self.encoding._replace(scattered=False)
+        return Reader(encoding, self.values._replace(address=self.address(at)), side)
+
     def address_on(self, at: Position, rows_on: Value) -> Value:
         """Some rows after `at`, for an encoding whose step is that between rows."""
         step, size = self.encoding.step, self.encoding.size
@@ -64,9 +70,7 @@ class Reader(NamedTuple):
         return Wide(simd.splat(high, lanes), None if low is None else simd.splat(low, lanes))
 
     def read_cells(self, at: Position, lanes: int, stop_cell: Value) -> Wide:
-        """Read neighbouring cells of a row, or one as a scalar. Spare lanes repeat the last."""
-        if not lanes:
-            return self.scalar(at)
+        """Read neighbouring cells of a row. Spare lanes repeat the last."""
 
         def gathered() -> Wide:
             cells = [simd.minimum(at.cell + lane, stop_cell - 1) for lane in range(lanes)]

@@ -1,14 +1,12 @@
 """Arrays of states: move them to vector registers and back, and merge them."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._codegen import simd
-from .._codegen.compiling import compile_kernel
 from .._codegen.numba_internals import View
-from .._codegen.simd import Value, Variable, loop, when
+from .._codegen.simd import Value, Variable, when
 from .reading import address_in
 from .state import (
     TracedFormulas,
@@ -18,19 +16,19 @@ from .state import (
     fields_of,
     from_words,
     is_finite,
-    merge,
     to_words,
 )
 from .table import LEAN, Fields
 
-_LEAST_PLAIN_R2 = -1e290  # No mean of values from here up overflows.
+LEAST_PLAIN_R2 = -1e290  # No mean of values from here up overflows.
 
 
 class StateArrays(NamedTuple):
     """Where the states of one outer come from and go to: two `(words, outer, cell)` arrays.
 
     `before` may be None for empty states. An `after` of one word gets each lean state's R², forced
-    to be finite, and counts as finite only if none calls for an error or a warning.
+    to be finite, and counts as finite only if none calls for an error or a warning. Of a state
+    that has only SSE, it gets that.
 
     Lanes from `stop_cell` on read as copies of the last cell, and are not written.
     """
@@ -57,13 +55,16 @@ class StateArrays(NamedTuple):
             cells.write(words, stop_cell)
             is_right.set(~simd.any_lane((simd.lane_numbers(lanes) < stop_cell - cell) & ~are_right))
 
-        wants_r2 = simd.truth(False)
+        is_final = simd.truth(False)
+        if fields_of(state) == ("squared_error",):
+            with when(is_final := self.after.shape[0].equals(1)):
+                store([state["squared_error"].high], is_finite(state))
         if fields_of(state) == LEAN:
-            with when(wants_r2 := self.after.shape[0].equals(1)):
+            with when(is_final := self.after.shape[0].equals(1)):
                 formulas = TracedFormulas(state)
                 r2 = formulas.r2(force_finite=True)
-                store([r2], formulas.is_sound & (r2 > _LEAST_PLAIN_R2))
-        with when(~wants_r2):
+                store([r2], formulas.is_sound & (r2 > LEAST_PLAIN_R2))
+        with when(~is_final):
             store(to_words(state), is_finite(state))
         return is_right.get()
 
@@ -106,34 +107,3 @@ class _Cells(NamedTuple):
                 # Last lane first, so that the real last cell overwrites the spare lanes.
                 for lane in reversed(range(self.lanes - 1)):
                     simd.store(address + offsets[lane], word.lane(lane))
-
-
-_LANES = 4
-
-
-@functools.cache
-def merge_kernel(fields: Fields) -> Callable[..., int]:
-    """`kernel(before, after, parts)` returns whether all is finite; see `StateArrays`.
-
-    `parts` is one or more arrays of states joined along `outer`, which are merged in order.
-    """
-    return compile_kernel(_merge, fields).call
-
-
-def _merge(fields: Fields, before: View, after: View, parts: View) -> int:
-    finite: int = _merge_all(fields, before, after, parts)
-    return finite
-
-
-@simd.traced
-def _merge_all(fields: Fields, before: View, after: View, parts: View) -> Value:
-    (_, outers, cells), finite = after.shape, Variable(simd.truth(True))
-    for outer in loop(0, outers):
-        arrays = StateArrays(before, after, outer)
-        for cell in loop(0, cells, _LANES):
-            total = Wides(arrays.read(fields, cell, _LANES, cells))
-            for part in loop(outer, parts.shape[1], outers):
-                new = StateArrays(parts, after, part).read(fields, cell, _LANES, cells)
-                total.set(merge(total.get(), new))
-            finite.set(arrays.write(total.get(), cell, cells) & finite.get())
-    return finite.get()

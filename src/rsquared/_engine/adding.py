@@ -13,7 +13,6 @@ import numpy as np
 from .._codegen.compiling import Kernel
 from .._core.accumulate import Accumulate, Cuts
 from .._core.reading import CELL, ROW
-from .._core.state_arrays import merge_kernel
 from .._core.table import Fields
 from .._core.tasks import Views, task_kernel
 from .._core.variant import (
@@ -22,6 +21,7 @@ from .._core.variant import (
     ACROSS_PANEL_CELLS,
     DOWN_PANEL_CELLS,
     TERMS_PER_LANE,
+    VECTOR_STEPS,
     Inputs,
     Omit,
     Variant,
@@ -31,6 +31,7 @@ from .._inputs.job import MODEL, OUTPUT, Job
 from . import feed
 from .gaps import omit_of
 from .limits import get_num_threads
+from .merging import merge_states
 from .team import SHARED_FROM, call_words, launch, run_task
 from .tiles import choose_cell_axis
 
@@ -38,6 +39,7 @@ from .tiles import choose_cell_axis
 _SHARING_MODELS = 4
 # Up to here, keeping sums in registers saves more than reading many rows at once costs.
 _SHORT_ROWS, _SHORT_NARROW_ROWS, _NARROW_ROW_BYTES = 64, 4096, 96
+_FEW_CELLS = range(3, ACROSS_MIN_CELLS)
 _SMALLEST_UNIT, _LARGEST_UNIT, _UNITS_WANTED = 2**15, 2**20, 64
 _SHORTEST_WIDE_SEGMENT = 2000
 _STATE_COST = 16  # in rows
@@ -62,10 +64,14 @@ class Walk(NamedTuple):
         """The variant that these blocks allow, and their arrays."""
         cells = blocks.pred.shape[CELL]
         is_strided = all(x.offsets is None or x.offsets.shape[CELL] == 1 for x in blocks.present)
-        across = self.across and cells >= ACROSS_MIN_CELLS and (is_strided or self.short_rows)
+        few_cells = cells * (self.short_rows and cells in _FEW_CELLS)
+        is_wide = cells >= ACROSS_MIN_CELLS or few_cells > 0
+        across = self.across and is_wide and (is_strided or self.short_rows)
         shared, short_rows = self.shared and cells >= _SHARING_MODELS, across and self.short_rows
         encodings, views = feed.arguments(blocks, CELL if across else ROW)
-        return Variant(*encodings, self.fields, self.omit, across, shared, short_rows), views
+        return Variant(
+            *encodings, self.fields, self.omit, across, shared, short_rows, True, few_cells
+        ), views
 
 
 def walk_for(job: Job) -> Walk:
@@ -78,6 +84,10 @@ def walk_for(job: Job) -> Walk:
         widest = MODEL if job.shape[MODEL] >= ACROSS_MIN_CELLS else OUTPUT
         if is_short := job.shape[widest] >= ACROSS_MIN_CELLS:
             cell_axis, across = widest, True
+    if not across and job.shape[cell_axis] in _FEW_CELLS:
+        # Down such rows each value would be loaded alone, where one load can take a row's cells.
+        step = abs(pred.source.strides[pred.axes.index(cell_axis)])
+        across = is_short = 0 < step * max(VECTOR_STEPS) < row_bytes
     return Walk(
         cell_axis,
         job.layout.metrics.fields,
@@ -132,7 +142,7 @@ def add_views(kernel: Kernel, variant: Variant, views: Views) -> bool:
         return not launch(kernel, words.copy(), views, shared=True)
     parts = np.empty((2 * len(variant.fields), segments * outers, cells))
     launch(kernel, words.copy(), views._replace(before=None, after=parts), shared=True)
-    return bool(merge_kernel(variant.fields)(views.before, views.after, parts))
+    return merge_states(variant.fields, views.before, views.after, parts)
 
 
 @functools.lru_cache(maxsize=64)
@@ -141,7 +151,7 @@ def _cut(
 ) -> tuple[Array, int]:
     """The words of the kernel's call, and the number of segments."""
     unit = min(max(outers * cells * rows // _UNITS_WANTED, _SMALLEST_UNIT), _LARGEST_UNIT)
-    if is_short:
+    if is_short and (rows <= _SHORT_NARROW_ROWS or cells not in _FEW_CELLS):
         # A few outputs may be interleaved, and then all should find their panel in the cache.
         in_cache = _SHORT_PANEL_VALUES // (rows * min(outers, ACROSS_MIN_CELLS))
         segment_rows, segments, panel = rows, 1, max(in_cache, ACROSS_MIN_CELLS)

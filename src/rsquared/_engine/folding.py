@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._core.state_arrays import merge_kernel
 from .._core.variant import ACROSS_MIN_CELLS, Inputs
 from .._inputs.blocks import Array, Block
 from . import feed
 from .adding import Walk, add_blocks
+from .merging import merge_states
 
 # Rows of a vector or two are folded to about this many cells, if there are enough of them.
 _FOLDED_CELLS, _FOLDED_FROM_ROWS = 128, 2**17
@@ -41,6 +41,11 @@ def add_interleaved(before: Array | None, after: Array, blocks: Inputs[Block], w
         return Block(runs.swapaxes(1, 2))
 
     copies = np.empty((words, outers, fold * cells))
-    add_blocks(None, copies, blocks.map(lambda x: folded(x.values)), walk._replace(across=True))
+    add_blocks(
+        None,
+        copies,
+        blocks.map(lambda x: folded(x.values)),
+        walk._replace(across=True, short_rows=False),
+    )
     parts = copies.reshape(words, outers, fold, cells).swapaxes(1, 2).reshape(words, -1, cells)
-    return bool(merge_kernel(walk.fields)(ends, after, parts))
+    return merge_states(walk.fields, ends, after, parts)

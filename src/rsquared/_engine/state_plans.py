@@ -8,8 +8,8 @@ import numpy as np
 
 from .._core.accumulate import Accumulate
 from .._core.reading import ROW
-from .._core.state_arrays import merge_kernel
-from .._core.table import SUMS, MetricSet
+from .._core.state_arrays import LEAST_PLAIN_R2
+from .._core.table import SMALLEST_TRUSTED, SUMS, WORD, MetricSet
 from .._core.tasks import Views, task_kernel
 from .._core.variant import Inputs
 from .._inputs.blocks import Array, Block
@@ -18,6 +18,7 @@ from .._inputs.job import MODEL, OUTPUT, Arguments, Job, Layout, prepare
 from . import feed
 from .adding import Walk, add_views, rows_for_one_thread, walk_for
 from .folding import are_interleaved
+from .merging import merge_states
 
 _empty = np.empty
 # From here, summing the target on its own saves more than a second call costs.
@@ -30,7 +31,7 @@ class StatesRequest:
 
     metrics: MetricSet
     nan_policy: str
-    r2_alone: bool = False  # R² in place of each state, as `StateArrays` says
+    r2_alone: bool = False  # R² in place of each state, or perhaps its mean over the outputs
     is_stream: bool = False  # the states will be added to
     most_cells: float = math.inf
     takes_any_length: bool = True
@@ -40,11 +41,13 @@ class StatesRequest:
         walk, (models, outputs, _) = walk_for(job), job.shape
         if models * outputs > self.most_cells:
             return None
+        if self.r2_alone and self.nan_policy in SPOILING and models > 1:
+            return None  # One NaN among them would cost a second pass.
         blocks = feed.whole(job, walk.cell_axis)
         # Kernels share a target's sums among the cells of one panel, and copy them to each state.
-        is_wasteful = (outputs > 1 and not walk.shared) or (
-            walk.short_rows and not (self.r2_alone or self.is_stream)
-        )
+        is_wasteful = outputs > 1 and not walk.shared
+        if walk.short_rows:  # A stream needs whole states anyway, and adds to them in registers.
+            is_wasteful = not self.is_stream and (is_wasteful or not self.r2_alone)
         if (
             is_wasteful
             and models >= _SPLIT_FROM_MODELS
@@ -52,9 +55,7 @@ class StatesRequest:
             and walk.omit != "pair"
             and "pred_mean" not in walk.fields
         ):
-            return None if self.r2_alone else _SplitPlan(self, job, walk, blocks)
-        if self.r2_alone and self.nan_policy in SPOILING and models > 1:
-            return None  # One NaN among them would cost a second pass.
+            return _SplitPlan(self, job, walk, blocks)
         return None if are_interleaved(blocks) else _StatesPlan(self, job, walk, blocks)
 
 
@@ -110,7 +111,7 @@ class _StatesPlan:
                 self._kernel, self._variant, Views(a, b, c, before=start, after=after)
             )
         if start is not before:
-            is_finite &= bool(merge_kernel(self._variant.fields)(before, after, after))
+            is_finite &= merge_states(self._variant.fields, before, after, after)
         return after.mT if self._is_transposed else after, is_finite
 
     def resolve(self, states: Array, *arrays: Any) -> None:
@@ -132,11 +133,20 @@ class SplitStates(NamedTuple):
         return states
 
 
+def _mean_r2(sse: Array, target: Array) -> Array | None:
+    """Over the outputs, as if there were one. None if any may call for an error or a warning."""
+    sst = target[WORD["true_squares"], 0]
+    if not SMALLEST_TRUSTED <= sst.min() <= sst.max() <= 1 / SMALLEST_TRUSTED:
+        return None
+    means = 1 - np.einsum("ij,j->i", sse, 1 / sst) / len(sst)
+    return means[None, :, None] if means.min() > LEAST_PLAIN_R2 else None
+
+
 class _SplitPlan:
     """One pass over the target, and one that takes only the models' own sums."""
 
     def __init__(self, request: StatesRequest, job: Job, walk: Walk, blocks: Inputs[Block]) -> None:
-        self._layout, self._is_stream = job.layout, request.is_stream
+        self._layout, self._request = job.layout, request
         own = tuple(each for each in walk.fields if not SUMS[each].of_target)
         self._models = _StatesPlan(request, job, walk._replace(fields=own), blocks)
         self._shape = 2 * len(walk.fields), *job.shape[:ROW]
@@ -151,7 +161,12 @@ class _SplitPlan:
             shape=(1, job.shape[OUTPUT], job.shape[ROW]),
         )
         walk = walk_for(target)
-        self._target = _StatesPlan(request, target, walk, feed.whole(target, walk.cell_axis))
+        self._target = _StatesPlan(
+            dataclasses.replace(request, r2_alone=False),
+            target,
+            walk,
+            feed.whole(target, walk.cell_axis),
+        )
 
     def run(self, true: Any, pred: Any, weight: Any, held: Any) -> tuple[Any, Layout] | None:
         if held:
@@ -159,8 +174,11 @@ class _SplitPlan:
         target, is_sound = self._target.add(true, true, weight, None)
         models, is_finite = self._models.add(true, pred, weight, None)
         parts, is_finite = (target, models), is_finite and is_sound
+        if self._request.r2_alone:
+            means = _mean_r2(models[0], target) if is_finite else None
+            return None if means is None else (means, self._layout)
         states = SplitStates([parts[part][word] for part, word in self._places], self._shape)
-        if is_finite and not self._is_stream:
+        if is_finite and not self._request.is_stream:
             return states, self._layout
         joined = states.joined()
         if not is_finite:

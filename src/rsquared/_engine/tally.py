@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.state_arrays import merge_kernel
 from .._core.table import WORD, Fields
 from .._inputs.blocks import Array
 from .._inputs.faults import resolve_non_finite
@@ -15,6 +14,7 @@ from .._inputs.group_labels import places_among, union
 from .._inputs.job import Layout
 from .._inputs.labels import check_units
 from .limits import physical_memory
+from .merging import merge_states
 
 # A state and a record, and the copy that is made if some groups turn out to be empty.
 BYTES_PER_SUM = 64
@@ -33,7 +33,8 @@ class Tally(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        return not np.count_nonzero(self.states[WORD["count"]])
+        counts = self.states[WORD["count"]]
+        return not (counts.size and (counts.flat[0] or counts.any()))
 
     def describe(self) -> str:
         *_, models, outputs = self.states.shape
@@ -143,8 +144,8 @@ def without_groups(tally: Tally) -> Tally:
 def _merged(held: Array, parts: Array, layout: Layout, nan_policy: str) -> Array:
     """Some states merged with one array of their shape, or with several along their second axis."""
     total, words, cells = np.empty(held.shape), len(held), held[0].size
-    passage = (each.reshape(words, 1, cells) for each in (held, total))
-    if not merge_kernel(layout.metrics.fields)(*passage, parts.reshape(words, -1, cells)):
+    before, after = (each.reshape(words, 1, cells) for each in (held, total))
+    if not merge_states(layout.metrics.fields, before, after, parts.reshape(words, -1, cells)):
         resolve_non_finite(total, layout, nan_policy, job=None)
     return total
 

@@ -70,13 +70,14 @@ class _CellRecords:
     ) -> int:
         records, vectors, panel = self._records, self._vectors, 1
         sets = (dealt.parts or records.segments) * records.outers
-        if across and self._lanes:
+        if across := across and self._lanes > 0:
             panel = min(vectors * sets // get_num_threads() or 1, vectors, _PANEL_VECTORS_ACROSS)
-        encodings, views = feed.arguments(blocks, CELL if self._lanes else ROW)
-        variant = Variant(*encodings, self._variant.fields, self._variant.omit)
+        encodings, views = feed.arguments(blocks, CELL if across else ROW)
+        is_shared = blocks.true.shape[CELL] == 1
+        variant = Variant(*encodings, self._variant.fields, self._variant.omit, False, is_shared)
         far = panel * self._vector_bytes > _NEAR_BYTES and not dealt.parts
         return run_task(
-            Scatter(variant, self._lanes, coding, far),
+            Scatter(variant, self._lanes, coding, far, across),
             sets * -(-vectors // panel),
             ScatterParameters(records, panel, codes, dealt, segment),
             views,

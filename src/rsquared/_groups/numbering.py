@@ -24,7 +24,7 @@ _DIRECT_WINDOW_ROWS = 2**24
 _KEPT_ROWS = 2**24  # Up to here, text is hashed once and its codes are kept, in 64 MiB.
 _LARGEST_DIRECT = 2**60  # Four times a key must fit an address.
 _NEAR_KEYS = 2**14
-_FEW_CELLS, _SHORT_SPAN = 8, 64
+_FEW_CELLS, _SHORT_SPAN, _FEW_ROWS = 8, 64, 2**14
 _FIRST_SLOTS, _GROWTH, _SLOTS_PER_KEY = 2**13, 8, 4
 # 2⁶⁴ over the golden ratio, as an int64. Under it, consecutive integers never share a slot.
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
@@ -52,11 +52,7 @@ class _Keyed:
         chunks, dtype = self.column.chunks, self.column.integer_type
         if dtype is None or not chunks or any(x.is_nullable or x.rows < 4 for x in chunks):
             return None
-        bounds = np.array([2**63 - 1, -(2**63)])
-        for chunk in chunks:
-            given = SpanParameters(chunk.keys, bounds, chunk.rows, UNIT_ROWS)
-            run_task(Span(dtype.itemsize, dtype.kind == "i"), -(-chunk.rows // UNIT_ROWS), given)
-        least, most = bounds.tolist()
+        least, most = _bounds(chunks, dtype)
         if max(-least, most) > _LARGEST_DIRECT or (dtype.kind == "u" and least < 0):
             return None
         if spare_groups and most - least < _SHORT_SPAN:
@@ -147,6 +143,17 @@ class _Keyed:
         numbers = np.empty(rows.stop - rows.start, np.int32)
         self._visit(chunk, rows, numbers)
         return numbers
+
+
+def _bounds(chunks: list[Chunk], dtype: np.dtype[Any]) -> tuple[int, int]:
+    """The least and the greatest of some integers."""
+    if len(chunks) == 1 and len(keys := chunks[0].memory) <= _FEW_ROWS:
+        return keys.item(keys.argmin()), keys.item(keys.argmax())
+    bounds = np.array([2**63 - 1, -(2**63)])
+    for chunk in chunks:
+        given = SpanParameters(chunk.keys, bounds, chunk.rows, UNIT_ROWS)
+        run_task(Span(dtype.itemsize, dtype.kind == "i"), -(-chunk.rows // UNIT_ROWS), given)
+    return bounds.item(0), bounds.item(1)
 
 
 class Numbering:

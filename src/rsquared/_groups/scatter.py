@@ -1,16 +1,18 @@
 """Push each row to the running state of its group."""
 
 import functools
+import itertools
 import math
 from typing import Any, NamedTuple
 
 from .._codegen import simd
 from .._codegen.simd import INDEX, Value, Variable, loop, when
 from .._core import running
-from .._core.reading import Position, readers_of
+from .._core.reading import Position, Reader, readers_of
+from .._core.state import Wide
 from .._core.sums import RowValues
 from .._core.tasks import BAD_WEIGHT, Views, flag_if
-from .._core.variant import Variant
+from .._core.variant import Inputs, Variant
 from .codes import Codes, Coding
 from .partitioning import CHUNK_ROWS, Dealt
 from .records import Record, Records, segment_rows, vector_count
@@ -33,6 +35,7 @@ class Scatter(NamedTuple):
     lanes: int
     coding: Coding
     far: bool  # the records overflow the nearer caches
+    across: bool  # a panel has several vectors, and the steps of the encodings are between cells
 
     def run(self, unit: Value, given: ScatterParameters, views: Views, memory: Value) -> Value:
         records, rows = given.records, views.pred.shape[2]
@@ -76,17 +79,38 @@ class _Work:
         first = (self._vectors_before + vector) * records.groups
         return Record(task.variant, task.lanes, records, first, group)
 
-    def _read(self, vector: Value, row: Value) -> RowValues:
+    def _columns(self, vector: Value) -> Inputs[list[Reader]]:
+        """Of each input, a reader for each lane that has found its column already."""
+        lanes, zero = max(1, self._task.lanes), simd.index(0)
+        cells = [
+            simd.minimum(vector * lanes + x, self._given.records.cells - 1) for x in range(lanes)
+        ]
+        true, pred, weight = self._inputs.map(
+            lambda each: [each.column(Position(self._outer, cell, zero)) for cell in cells]
+        )
+        return Inputs(true[:1] if self._task.variant.shared else true, pred, weight and weight[:1])
+
+    def _down(self, columns: Inputs[list[Reader]], row: Value) -> RowValues:
+        def read(own: list[Reader]) -> list[Wide]:
+            return [each.scalar_on(Position(*[simd.index(0)] * 3), row) for each in own]
+
+        def packed(values: list[Wide]) -> Wide:
+            if not (lanes := self._task.lanes):
+                return values[0]
+            words = zip(*values * (lanes // len(values)), strict=True)
+            return Wide(*(None if each[0] is None else simd.pack(each) for each in words))
+
+        true, pred, weight = columns.map(read)
+        return RowValues(packed(true), packed(pred), weight[0].high if weight else None)
+
+    def _across(self, vector: Value, row: Value) -> RowValues:
         lanes, readers = self._task.lanes, self._inputs
-        first = Position(self._outer, vector * max(1, lanes), simd.index(0))
-        if not lanes:
-            return RowValues.of(readers.map(lambda each: each.scalar_on(first, row)))
-        at, cells = first._replace(row=row), self._given.records.cells
+        at, cells = Position(self._outer, vector * lanes, row), self._given.records.cells
         true, pred = (each.read_cells(at, lanes, cells) for each in (readers.true, readers.pred))
         return RowValues(true, pred, readers.weight and readers.weight.scalar(at).high)
 
-    def _visit(self, vector: Value, row: Value) -> tuple[Record, RowValues]:
-        coding, codes, values = self._task.coding, self._given.codes, self._read(vector, row)
+    def _visit(self, vector: Value, row: Value, values: RowValues) -> tuple[Record, RowValues]:
+        coding, codes = self._task.coding, self._given.codes
         if values.weight is not None:
             is_bad = ~((values.weight >= 0) & (values.weight < math.inf))
             self.flags.set(self.flags.get() | flag_if(is_bad, BAD_WEIGHT))
@@ -97,30 +121,30 @@ class _Work:
 
     def push_all(self, start: Value, stop: Value, rows_ahead: int) -> None:
         variant, (cell, _) = self._task.variant, self._panel
-        if self._task.lanes:
+        if self._task.across:
             for row in loop(start, stop):
                 for vector in loop(*self._panel):
-                    running.push(variant, *self._visit(vector, row))
+                    running.push(variant, *self._visit(vector, row, self._across(vector, row)))
             return
 
         # The inner loop leaves for the rare row that ends a run, and so keeps its registers.
-        first, done = Variable(start), Variable(start >= stop)
+        first, done, columns = Variable(start), Variable(start >= stop), self._columns(cell)
+
+        def visit(row: Value) -> tuple[Record, RowValues]:
+            return self._visit(cell, row, self._down(columns, row))
+
         for _ in loop(0, 2**62, until=done):
             is_spent = Variable(simd.truth(False))
             for row in loop(first.get(), stop, until=is_spent):
                 self._task.coding.prefetch(self._given.codes, row + rows_ahead)
-                for each in self._inputs.present:
-                    simd.prefetch(
-                        each.address_on(
-                            Position(self._outer, cell, simd.index(0)), row + rows_ahead
-                        )
-                    )
+                for each in itertools.chain(*columns.present):
+                    simd.prefetch(each.address_on(Position(*[simd.index(0)] * 3), row + rows_ahead))
                 first.set(row + 1)
                 running.try_to_add(
                     variant,
-                    *self._visit(cell, row),
+                    *visit(row),
                     functools.partial(is_spent.set, simd.truth(True)),
                 )
             with when(is_spent.get()):
-                running.settle_and_add(variant, *self._visit(cell, first.get() - 1))
+                running.settle_and_add(variant, *visit(first.get() - 1))
             done.set(first.get() >= stop)

@@ -9,9 +9,9 @@ import numpy as np
 from .._core.table import SMALLEST_TRUSTED
 from .._inputs.blocks import Array
 
-# The relative error of a factor from cross-products is about 2⁻⁵³ times the greatest variance
-# inflation among its columns. This keeps it within the 1e-12 that R² promises.
-_MOST_INFLATION = 2.0**11
+# Cross-products lose a few times 2⁻⁵³ times a column's variance inflation: a feature's in the
+# coefficients, and the target's in SSE alone. These limits keep both within about 1e-12.
+_MOST_INFLATION, _MOST_OF_TARGET = 2.0**8, 2.0**11
 _SMALLEST_HALF = 12
 
 
@@ -31,7 +31,8 @@ def by_cholesky(parts: Iterable[Array]) -> Array | None:
             return None
         inverted = inverse(upper)
         inflation = np.vecdot(inverted, inverted) * squares
-    return np.asarray(upper[None]) if inflation.max() <= _MOST_INFLATION else None
+    is_safe = inflation[:-1].max(initial=0) <= _MOST_INFLATION and inflation[-1] <= _MOST_OF_TARGET
+    return np.asarray(upper[None]) if is_safe else None
 
 
 def inverse(upper: Array) -> Array:
