@@ -283,6 +283,8 @@ def test_a_closing_row_of_means_is_refused(rng, tmp_path, digits, footer):
         rs.score_files(path, "y")
 
 
-def test_a_row_that_is_the_mean_by_chance_is_data(tmp_path):
-    (path := tmp_path / "a.csv").write_text("y,p\n1,1.5\n5,4.5\n2,2.5\n4,3.5\n3,3\n")
-    assert rs.score_files(path, "y").n == 5
+@pytest.mark.parametrize("model", [lambda y: 3.0123456, lambda y: y * 0.987654321 + 0.037037037])
+def test_a_row_that_is_the_mean_by_chance_is_data(tmp_path, model):
+    rows = "".join(f"{y},{model(y)}\n" for y in [1, 5, 2, 4] * 5 + [3])
+    (path := tmp_path / "a.csv").write_text(f"y,p\n{rows}")
+    assert rs.score_files(path, "y").n == 21

@@ -170,3 +170,15 @@ def test_accuracy_holds_through_the_switch_to_qr(rng, closeness):
     assert abs(accumulated(x, y).fit().coef - exact).max() <= max(
         30 * of_qr, 1e-12 * abs(exact).max()
     )
+
+
+def test_a_fit_pickles_small_and_ignores_edits_to_what_it_gave(rng):
+    x = rng.normal(size=(300, 100))
+    linear = accumulated(x, 5 + x[:, 0] + rng.normal(size=300))
+    fit, edited = linear.fit([0, 7]), linear.fit([0, 7])
+    edited.coef *= 10
+    edited.features.pop()
+    assert (edited.intercept, edited.r2) == (fit.intercept, fit.r2)
+    stored = pickle.dumps(linear.fit([0, 7]))
+    assert len(stored) < 3000
+    assert pickle.loads(stored).summary() == fit.summary()

@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+from decimal import Decimal
 
 import dask.dataframe as dd
 import duckdb
@@ -235,3 +236,17 @@ def test_long_form_keeps_a_model_whose_rows_are_all_dropped(keys):
     scores = rs.score_table(table, "y", "p", model_column="m", group_by=keys, nan_policy="omit")
     assert scores.models == ["a", "b", "c"]
     assert scores.n.ravel().tolist() == [4, 0, 4]
+
+
+def test_text_that_is_no_model_is_passed_over():
+    text = [["u"] * 10 + ["1"] * 10, ["1,2,3"] * 20, [None] * 20, ["a"] * 20, ["b"] * 20]
+    columns = [np.arange(20.0), np.ones(20), *(pa.array(each, pa.string()) for each in text)]
+    table = pa.table(columns, ["y", "a", "late", "tags", "empty", "twice", "twice"])
+    for each in (table, dd.from_pandas(table.select(range(5)).to_pandas(), 2)):
+        assert rs.score_table(each, "y").models == ["a"]
+
+
+def test_decimals_in_pandas_are_not_left_out_unseen():
+    table = pa.table({"y": [1, 2], "poor": [2, 2], "good": [Decimal(1), Decimal(2)]})
+    with pytest.raises(TypeError, match="decimals"):
+        rs.score_table(table.to_pandas(types_mapper=pd.ArrowDtype), "y")

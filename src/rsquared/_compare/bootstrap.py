@@ -15,18 +15,19 @@ def _multipliers() -> Array:
     return np.random.default_rng(0).standard_normal((MOST_UNITS, DRAWS), np.float32)
 
 
-def largest_in_draws(influences: Array, is_best: bool) -> Array:
-    """The largest statistic in each draw, were all models equally good.
+def least_tails(influences: Array, is_best: bool) -> Array:
+    """The smallest tail area among the tests in each draw, were all models equally good.
 
     `influences` is shaped `(units, models)`, and leaves out the reference, whose own are 0. With
     `is_best`, each draw is tested against its own winner.
     """
-    models = np.zeros((influences.shape[1] + 1, len(influences)), np.float32)
+    from scipy.special import stdtr
+
+    units, multipliers = len(influences), _multipliers()[: len(influences)]
+    models = np.zeros((influences.shape[1] + 1, units), np.float32)
     models[1:] = influences.T
     parts = [models[at : at + _MODELS_AT_ONCE] for at in range(0, len(models), _MODELS_AT_ONCE)]
-    moves_of = functools.lru_cache(_KEPT_PARTS)(
-        lambda number: parts[number] @ _multipliers()[: len(influences)]
-    )
+    moves_of = functools.lru_cache(_KEPT_PARTS)(lambda number: parts[number] @ multipliers)
 
     winners, lowest = np.zeros(DRAWS, np.intp), np.zeros(DRAWS, np.float32)
     for number in range(len(parts) * is_best):
@@ -48,4 +49,7 @@ def largest_in_draws(influences: Array, is_best: bool) -> Array:
         moves *= moves
         moves /= variances.take(winners, axis=1)
         largest = np.maximum(largest, moves.max(axis=0))
-    return np.sqrt(largest)
+    # A long draw raises all statistics at once, which would pass for correlation among the models.
+    # So only its direction counts, and each test is then Student's.
+    cosines = np.minimum(largest / np.einsum("ij,ij->j", multipliers, multipliers), 1)
+    return np.asarray(stdtr(units - 1, -np.sqrt((units - 1) * cosines / (1 - cosines))))

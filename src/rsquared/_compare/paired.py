@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from .._inputs.blocks import Array
-from .bootstrap import DRAWS, MOST_UNITS, largest_in_draws
+from .bootstrap import DRAWS, MOST_UNITS, least_tails
 from .dependence import FEWEST_UNITS, level_for, spread
 from .influences import level_counts, levels_of
 from .shares import Sums
@@ -24,7 +24,7 @@ class PairedTests:
     """Tests of each model's log(SSE) less that of the reference, corrected for their number."""
 
     def __init__(self, sums: Sums, reference: int, is_best: bool, level: float) -> None:
-        from scipy.special import ndtr, stdtr
+        from scipy.special import stdtr
 
         self._sums, self._reference = sums, reference
         self._own_shares = sums.shares_of(reference)
@@ -56,7 +56,7 @@ class PairedTests:
         )
         if len(rivals) > 1 and len(contenders) and level * DRAWS >= _FEWEST_DRAWS_BEYOND:
             # On the scale of tail areas, so that few degrees of freedom still weaken a test.
-            least = np.sort(ndtr(-largest_in_draws(self._influences(contenders), is_best)))
+            least = np.sort(least_tails(self._influences(contenders), is_best))
             drawn = (1 + np.searchsorted(least, tail, "right")) / (1 + DRAWS)
             self.pvalue = np.minimum(self.pvalue, drawn)
             self._tail_level = max(self._tail_level, least[int(np.ceil(level * (1 + DRAWS))) - 2])

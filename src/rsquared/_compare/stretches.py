@@ -19,7 +19,7 @@ from .._inputs.blocks import Array
 from .._inputs.job import MODEL, OUTPUT, Job
 from .._results.ranking import same_rows
 
-_MOST_STRETCHES, _FEWEST_KEPT, _MOST_VALUES = 512, 96, 2**16
+_MOST_STRETCHES, _FEWEST_KEPT, _MOST_VALUES = 512, 96, 2**18
 _STATES_AT_ONCE = 2**20
 _SSE, _COUNT = WORD["squared_error"], WORD["count"]
 

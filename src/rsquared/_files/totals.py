@@ -33,7 +33,10 @@ class Totals:
         with np.errstate(all="ignore"):
             if self._first is None:
                 self._first, start = (values[:, 0], rows[0]), values[:, :_FIRST_ROWS]
-                self._spreads = np.vstack([start[:1], start[1:] - start[0]]).std(axis=1)
+                # A column is no evidence where the others foretell it, as they do a constant.
+                self._spreads = np.diag(
+                    np.linalg.qr((start.T - start.mean(axis=1)) / len(start.T) ** 0.5, "r")
+                )
                 for shift in (0, 1):  # Subtotals may stand below their rows, or above.
                     _refuse_subtotals(start, rows, shift)
             self._count += int(np.count_nonzero(values[0]))  # Zeros are no evidence.
@@ -57,10 +60,13 @@ class Totals:
 
     def _are_means(self, values: Array, means: Array) -> bool:
         """To their last digit, and with so many digits that no row of data would be by chance."""
-        if not (abs(values - means) <= _ROUNDING**0.5 * self._spreads.max()).all():
+        if (
+            self._rows <= 2 * _COLUMNS
+            or not (abs(values - means) <= _ROUNDING**0.5 * abs(self._spreads).sum()).all()
+        ):
             return False
         steps = 10.0 ** np.array([Decimal(f"{x:.12g}").as_tuple().exponent for x in values], float)
-        chance = np.minimum(steps / self._spreads, 1).prod()
+        chance = np.minimum(steps / abs(self._spreads), 1).prod()
         return bool((abs(values - means) <= steps).all() and chance < _MOST_CHANCE)
 
 

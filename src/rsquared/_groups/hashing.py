@@ -112,7 +112,7 @@ class Hash(NamedTuple):
         if self.is_word:
             word = load_unsigned(address, self.width)
             return [word], (word * table.multiplier) >> table.shift
-        marks = [*_ends(address, length), length]
+        marks = [*_ends(address, length, self.storage == "views"), length]
         return marks, _digest(marks, address, table.multiplier) >> table.shift
 
     def _find(self, table: HashTable, address: Value, length: Value, stopped: Variable) -> Value:
@@ -209,16 +209,24 @@ def _join_all(entries: View, joined: View) -> Value:
     return end.get()
 
 
-def _ends(address: Value, length: Value) -> list[Value]:
+def _ends(address: Value, length: Value, is_view: bool) -> list[Value]:
     """Two words that, with its length, tell a key of up to 16 bytes from all others."""
     first, last = Variable(simd.index(0)), Variable(simd.index(0))
-    for size, applies in ((8, length >= 8), (4, (length >= 4) & (length < 8))):
+
+    def take(applies: Value, start: Value | int, size: int, last_size: int) -> None:
         with when(applies):
             first.set(load_unsigned(address, size))
-            last.set(load_unsigned(address + length - size, size))
-    with when((length > 0) & (length < 4)):
-        first.set(load_unsigned(address, 1) | load_unsigned(address + (length >> 1), 1) << 8)
-        last.set(load_unsigned(address + length - 1, 1))
+            last.set(load_unsigned(address + start, last_size))
+
+    if is_view:  # It holds a short key itself, padded with zeros, so short lengths need no branch.
+        take(length <= 12, 8, 8, 4)
+        take(length > 12, length - 8, 8, 8)
+    else:
+        take(length >= 8, length - 8, 8, 8)
+        take((length >= 4) & (length < 8), length - 4, 4, 4)
+        with when((length > 0) & (length < 4)):
+            first.set(load_unsigned(address, 1) | load_unsigned(address + (length >> 1), 1) << 8)
+            last.set(load_unsigned(address + length - 1, 1))
     return [first.get(), last.get()]
 
 

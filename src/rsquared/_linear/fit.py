@@ -46,8 +46,10 @@ class LinearFit:
 
     def __init__(self, design: Design, columns: Array) -> None:
         """`columns` are the features' positions among those that there were to choose from."""
-        self._design, self._columns, k = design, columns, len(columns)
+        self._columns, k = columns, len(columns)
         self.features: list[Any] = [design.names[each] for each in columns.tolist()]
+        self._design: Design = design
+        self._width, self._has_names = len(design.names), bool(design.moments.names)
         self.n, self.has_intercept = int(design.moments.common("count")), design.has_intercept
         if self.n < max(needed := k + self.has_intercept, 1):
             raise ValueError(
@@ -59,7 +61,8 @@ class LinearFit:
         self._is_centred = self._has_ones or self.has_intercept
         with np.errstate(all="ignore"):
             self._inverted = _checked_inverse(design, columns, self._factor[:k, :k])
-            self.coef, self._coef_low = solution(words[:, :k, :k], words[:, :k, k])
+            self._coef = solution(words[:, :k, :k], words[:, :k, k])
+            self.coef: Array = self._coef[0].copy()
             residual = abs(self._factor.item(k, k))
             if (
                 self._freedom
@@ -89,8 +92,8 @@ class LinearFit:
             return 0.0
         means = self._design.means[:, self._columns]
         with np.errstate(all="ignore"):
-            rough = Wide(*self._design.means[:, -1]).minus(exact_dot(self.coef[None], means))
-            return _number(rough - self._coef_low @ means[0])
+            rough = Wide(*self._design.means[:, -1]).minus(exact_dot(self._coef[:1], means))
+            return _number(rough - self._coef[1] @ means[0])
 
     @functools.cached_property
     def intercept_stderr(self) -> float:
@@ -112,7 +115,7 @@ class LinearFit:
 
     @functools.cached_property
     def _whole(self) -> _Whole:
-        design, k, is_centred = self._design, len(self.features), self._is_centred
+        design, k, is_centred = self._design, len(self._columns), self._is_centred
         predictors, last = k - self._has_ones, self._factor[:, k]
         ranks = np.array([float(predictors)])
         with design.metrics(last[k:] ** 2, ranks, is_centred) as metrics:
@@ -166,7 +169,7 @@ class LinearFit:
     def bic(self) -> float:
         return self._whole.bic
 
-    @property
+    @functools.cached_property
     def vif(self) -> Array:
         """Each feature's variance inflation factor."""
         sizes = self._design.sizes[self._columns]
@@ -174,6 +177,11 @@ class LinearFit:
             squares = self._design.moments.tally.states[WORD["pred_squares"], self._columns, 0]
             sizes = np.sqrt(np.where(squares, squares, np.nan))
         return np.asarray((lengths(self._inverted) * sizes) ** 2)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With all that is still to be worked out, in place of the moments of every feature."""
+        lazy = {x: getattr(self, x) for x in ("intercept", "intercept_stderr", "vif", "_whole")}
+        return {name: each for name, each in (vars(self) | lazy).items() if name != "_design"}
 
     @property
     def cov(self) -> Array:
@@ -284,10 +292,10 @@ def _columns_of(
     fit: LinearFit, names: tuple[Any, ...] | None, width: int, *, by_position: bool = False
 ) -> list[int]:
     """Where its features stand among others. With `by_position`, those may lack names."""
-    if not fit._design.moments.names or (by_position and names is None):
-        if width != (own := len(fit._design.names)):
+    if not fit._has_names or (by_position and names is None):
+        if width != fit._width:
             raise ValueError(
-                f"the fit is from {own} features, which without names cannot be matched "
+                f"the fit is from {fit._width} features, which without names cannot be matched "
                 f"with these {width}"
             )
         return list(fit._columns)

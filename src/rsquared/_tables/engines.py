@@ -156,7 +156,8 @@ def _of_partition(
     frames: Iterable[Any],
 ) -> Result | None:
     try:
-        return fold(join, _read_all(frames, roles, read))
+        # The start of the first partition is the sample that shows what text holds.
+        return fold(join, _read_all(frames, roles._replace(left_out={}) if number else roles, read))
     except ValueError as error:
         raise ValueError(f"partition {number}: {error}") from None
 

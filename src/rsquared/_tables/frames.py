@@ -3,6 +3,7 @@
 import itertools
 import numbers
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +14,8 @@ from .._inputs.labels import check_labels
 from .batches import Batch
 from .columns import Columns, Roles, assign_roles
 
-_NUMBERS, _TEXT, _SAMPLED_CELLS = "numbers", "text", 16
-_NUMBER = re.compile(r"(?i)\s*[-+]?(\d[\d,]*\.?\d*|\.\d+)(e[-+]?\d+)?%?\s*")
+_NUMBERS, _TEXT, _SAMPLED_CELLS, _SAMPLED_ROWS = "numbers", "text", 16, 2000
+_NUMBER = re.compile(r"(?i)\s*[-+]?(\d+(,\d{3})*[.,]?\d*|\.\d+)(e[-+]?\d+)?%?\s*")
 
 
 def is_frame(data: Any) -> bool:
@@ -44,7 +45,8 @@ def roles_in(frame: Any, columns: Columns) -> Roles:
 
     def non_models(names: list[str], _: Roles) -> dict[str, str]:
         contents = dict(zip(map(str, given), _contents(frame), strict=True))
-        return {name: contents[name] for name in names if contents[name] != _NUMBERS}
+        is_single = {name: times == 1 for name, times in Counter(names).items()}
+        return {x: contents[x] * is_single[x] for x in names if contents[x] != _NUMBERS}
 
     roles = assign_roles(columns, list(map(str, given)), non_models)
     return roles._replace(names=tuple(by_text[each] for each in roles.models))
@@ -71,7 +73,7 @@ def _content_of_type(dtype: Any) -> Any:
         return "" if name.lower().startswith("struct") else _TEXT
     if hasattr(dtype, "is_numeric"):
         return _NUMBERS * dtype.is_numeric()
-    return _NUMBERS * (dtype.kind in "iuf" if hasattr(dtype, "kind") else is_arrow_number(dtype))
+    return _NUMBERS * (getattr(dtype, "kind", "O") in "iuf" or is_arrow_number(dtype))
 
 
 def _first_cells(column: Any) -> Iterator[Any]:
@@ -91,7 +93,9 @@ def _content_of_cells(column: Any) -> str:
 
 def _refuse_numbers_as_text(name: str, column: Any) -> None:
     """Left out unseen, such a column would let another model win."""
-    cells = list(itertools.islice(_first_cells(column), _SAMPLED_CELLS))
+    cells = list(
+        itertools.islice(_first_cells(itertools.islice(column, _SAMPLED_ROWS)), _SAMPLED_CELLS)
+    )
     found = [x for x in cells if _is_number(x) or (isinstance(x, str) and _NUMBER.fullmatch(x))]
     if 2 * len(found) > len(cells):
         raise TypeError(
@@ -135,7 +139,7 @@ def batch_of(frame: Any, roles: Roles, first_row: int = 0) -> Batch:
     if kind is Kind.MAPPING:  # Its columns may come from anywhere.
         labelled = ((f"column {x!r}", frame[x]) for x in needed(frame, roles))
         check_labels("index labels", [(name, labels_along(each, 0)) for name, each in labelled])
-    for name in _texts(roles):
+    for name in _texts(roles) if first_row == 0 else ():
         _refuse_numbers_as_text(name, frame[own[name]])
     if not models:
         wide = None
