@@ -179,7 +179,9 @@ def _of_polars_categories(series: Any) -> list[Column]:
     def name(codes: Array) -> Array:
         return objects(type(series)(codes).cat.to(series.dtype).to_list())
 
-    if len(series) <= _FEW_CATEGORY_ROWS or not hasattr(series.cat, "to"):
+    if len(series) <= _FEW_CATEGORY_ROWS:
+        return _of_arrow(series.cast(str))
+    if not hasattr(series.cat, "to"):
         return _of_arrow(series)
     return [each._replace(name=name) for each in _of_arrow(series.to_physical())]
 

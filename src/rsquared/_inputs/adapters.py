@@ -18,6 +18,7 @@ from .small_frames import small_matrix
 from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked, addresses_of
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_FEW_ROWS = 2**12
 _POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32")
 
 
@@ -262,9 +263,10 @@ def _from_pandas_frame(frame: Any, name: str) -> Source:
 
 
 def _from_polars_frame(frame: Any, name: str) -> Source:
-    if frame.width and max(frame.n_chunks("all")) == 1:
+    # Exported as one Arrow stream, a frame with chunked columns is copied. Asking each column
+    # takes as long as copying a few thousand of its rows.
+    if frame.width and (frame.height <= _FEW_ROWS or max(frame.n_chunks("all")) == 1):
         return from_arrow(frame, name)
-    # Exported as one Arrow stream, a frame with chunked columns would be copied.
     lengths = frame.to_series().chunk_lengths() if frame.width else []
     parts = list(map(frame.slice, itertools.accumulate(lengths, initial=0), lengths))
     if parts and len(parts) < frame.width and all(max(x.n_chunks("all")) == 1 for x in parts):

@@ -36,6 +36,7 @@ from .gram import by_cholesky
 MOST_FEATURES = 20_000  # The factor then takes 3.2 GB.
 _WINDOW_VALUES = 2**20
 _UNCOPIED = 8  # Windows are this much longer if their rows are read where they lie.
+_ALWAYS_IN_TWO_WORDS = 2**13  # Up to this work, that is as quick as Cholesky's way.
 _CENTRED_VALUES = 2**18  # at once, for their cross-products
 
 
@@ -179,9 +180,6 @@ def _of_window(job: Job) -> Moments:
     if blocks.weight:
         weights = as_float64(blocks.weight)
         moments = moments._replace(log_weights=float(np.log(weights[weights > 0]).sum()))
-    if is_small(rows, features + 2):
-        factor = _centred_exactly(blocks, shifts)
-        return moments._replace(factor=factor if rows <= features + 2 else triangle(factor))
 
     def in_parts(function: Callable[..., Array], step: int) -> Iterator[Array]:
         for start in range(0, rows, step):
@@ -192,7 +190,11 @@ def _of_window(job: Job) -> Moments:
 
     step = max(_CENTRED_VALUES // features, 4 * features)
     attempt = functools.partial(by_cholesky, in_parts(centred_rows, step))
-    upper = patiently(attempt, rows * features**2) if rows > features + 2 else None
+    is_tall, work = rows > features + 2, rows * (features + 2) ** 2
+    upper = patiently(attempt, work) if is_tall and work > _ALWAYS_IN_TWO_WORDS else None
+    if upper is None and is_small(rows, features + 2):
+        exact = _centred_exactly(blocks, shifts)
+        upper = triangle(exact) if is_tall else exact
     if upper is None:
         factors = in_parts(centred_factor, rows if has_blocks(features + 2) else step)
         upper = functools.reduce(lambda a, b: triangle(on_top([a, b])), factors)
