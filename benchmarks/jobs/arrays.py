@@ -160,7 +160,7 @@ def any_arrays(
     true, pred = noise((1, rows, outputs), dtype, 1), noise([shape[x] for x in order], dtype, 2)
     weight = abs(noise((1, rows, 1), "f8" if dtype == "float64" else "f4", 3)) if weighted else None
     if omit:
-        pred.ravel()[::23] = np.nan
+        pred[np.resize(noise((1009,), "f4", 4) > 1.7, pred.shape)] = np.nan  # 4.5%
     last = slice(None) if outputs > 1 else 0
     given = true[0, :, last], (pred if models > 1 else pred[0])[..., last]
     weights = None if weight is None else weight.ravel()

@@ -4,6 +4,7 @@ import array
 import collections
 import functools
 import gc
+import pickle
 from decimal import Decimal
 from fractions import Fraction
 
@@ -392,3 +393,22 @@ def test_a_small_frame_keeps_its_names_and_gaps_as_a_large_one_does(frame, rows)
     for function in (rs.score, rs.r2_score, functools.partial(rs.rolling_r2, window=3)):
         with pytest.raises(ValueError, match=r"model 'a' is missing .* row 2"):
             function(true, frame(columns), model_axis=1)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        lambda x: x.astype(">f8"),
+        lambda x: x.astype("i8"),
+        lambda x: x.repeat(2)[::2],
+        lambda x: x[:, None],
+        lambda x: pickle.loads(pickle.dumps(x)),
+        np.ma.array,
+        list,
+    ],
+)
+@pytest.mark.parametrize("rows", [5, 70_000])
+def test_one_model_of_a_mapping_may_differ_in_form(odd, rows):
+    true = np.arange(float(rows))
+    scores = rs.score(true, {"a": true + 1, "b": odd(true + 2), "c": true + 3})
+    assert scores.mae.tolist() == [1, 2, 3]

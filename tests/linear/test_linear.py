@@ -32,6 +32,8 @@ def accumulated(x, y, weight=None, chunk=None, **options):
 def data(rng, request, monkeypatch):
     if request.param == "LAPACK":
         monkeypatch.setattr(factors, "_SMALL_WORK", 0)
+    else:
+        monkeypatch.setattr(moments, "_ALWAYS_IN_TWO_WORDS", 2**15)
     x = rng.normal(size=(300, 5)) @ rng.normal(size=(5, 5)) + [0, 3, -50, 1e2, 0]
     x = pd.DataFrame(x, columns=list("abcde"))
     return x, x @ [1, 0, -2, 0.5, 0.01] + rng.normal(7, 2, 300), rng.random(300)

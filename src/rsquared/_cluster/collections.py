@@ -32,8 +32,8 @@ def is_dask(data: Any) -> bool:
         items = data.values() if kind is Kind.MAPPING else data
         if not (items and hasattr(type(next(iter(items))), "__len__")):
             return False
-        kinds = {type(each): each for each in items if type(each) not in (list, tuple)}
-        return any(map(is_dask, kinds.values()))
+        kinds = set(map(type, items)) - {list, tuple, np.ndarray}
+        return any(is_dask(next(x for x in items if type(x) is each)) for each in kinds)
     if kind is Kind.XARRAY:  # Asking for chunks takes 10 µs.
         return type(getattr(data.variable, "_data", None)) is not np.ndarray and bool(data.chunks)
     return kind is Kind.DASK_FRAME or kind is Kind.DASK_ARRAY

@@ -95,16 +95,20 @@ register_model(_ViewType)(models.TupleModel)
 
 _WORD = ir.IntType(64)
 VIEW_STRUCT = ir.LiteralStructType([_WORD, ir.ArrayType(_WORD, 3), ir.ArrayType(_WORD, 3)])
-# The start of NumPy's `PyArrayObject`, which its C ABI fixes: header, data, ndim, shape, strides.
-_ARRAY_OBJECT = ir.LiteralStructType(
-    [
-        ir.ArrayType(ir.IntType(8), object.__basicsize__),
-        _WORD,
-        ir.IntType(32),
-        _WORD.as_pointer(),
-        _WORD.as_pointer(),
-    ]
-)
+
+
+class ArrayObject(NamedTuple):
+    """Where some fields lie in NumPy's `PyArrayObject`, which its C ABI fixes."""
+
+    kind: int
+    data: int
+    ndim: int  # of 32 bits
+    shape: int
+    strides: int
+    dtype: int
+
+
+ARRAY_OBJECT = ArrayObject(*(object.__basicsize__ + 8 * at for at in (-1, 0, 1, 2, 3, 5)))
 
 
 @unbox(_ViewType)  # type: ignore[untyped-decorator]
@@ -113,9 +117,12 @@ def _unbox_view(numba_type: _ViewType, python_object: Any, unboxer: Any) -> Any:
     builder = unboxer.builder
     view = cgutils.alloca_once(builder, VIEW_STRUCT, zfill=True)
     with builder.if_then(builder.icmp_unsigned("!=", python_object, unboxer.pyapi.borrow_none())):
-        array = builder.bitcast(python_object, _ARRAY_OBJECT.as_pointer())
+        start, words = builder.ptrtoint(python_object, _WORD), _WORD.as_pointer()
         data, ndim, shape, strides = (
-            builder.load(cgutils.gep_inbounds(builder, array, 0, field)) for field in range(1, 5)
+            builder.load(builder.inttoptr(builder.add(start, _WORD(offset)), kind.as_pointer()))
+            for offset, kind in zip(
+                ARRAY_OBJECT[1:5], (_WORD, ir.IntType(32), words, words), strict=True
+            )
         )
         builder.store(data, cgutils.gep_inbounds(builder, view, 0, 0))
         for axis in range(3):

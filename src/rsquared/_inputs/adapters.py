@@ -1,24 +1,24 @@
 """Make a source of whatever a user holds, by what it can do and not by importing its library."""
 
 import itertools
-import operator
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._core.variant import BFLOAT16, is_readable
 from . import lists
+from .alike import addresses_if_alike
 from .arrow import from_arrow
 from .blocks import Array, Block, as_block, in_place, ragged
 from .containers import Kind, kind_of, labels_along, refusal
 from .labels import as_tuple, check_devices, check_dimensions, plainly_equal
 from .small_frames import small_matrix
-from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked, addresses_of
+from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
-_FEW_ROWS = 2**12
+_FEW_ROWS, _FEW_COLUMNS = 2**12, 24
 _POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32")
 
 
@@ -263,6 +263,11 @@ def _from_pandas_frame(frame: Any, name: str) -> Source:
 
 
 def _from_polars_frame(frame: Any, name: str) -> Source:
+    if 0 < frame.width <= _FEW_COLUMNS:  # An Arrow stream takes as long as so many of them.
+        columns = [x if (array := plain_array(x)) is None else array for x in frame.get_columns()]
+        source = stack(columns, frame.columns, name, axis=1)
+        source.labels = {1: frame.columns}
+        return source
     # Exported as one Arrow stream, a frame with chunked columns is copied. Asking each column
     # takes as long as copying a few thousand of its rows.
     if frame.width and (frame.height <= _FEW_ROWS or max(frame.n_chunks("all")) == 1):
@@ -270,7 +275,7 @@ def _from_polars_frame(frame: Any, name: str) -> Source:
     lengths = frame.to_series().chunk_lengths() if frame.width else []
     parts = list(map(frame.slice, itertools.accumulate(lengths, initial=0), lengths))
     if parts and len(parts) < frame.width and all(max(x.n_chunks("all")) == 1 for x in parts):
-        source: Source = Joined([from_arrow(part, name) for part in parts])
+        source = Joined([from_arrow(part, name) for part in parts])
     else:
         source = stack(frame.get_columns(), frame.columns, name, axis=1)
     source.labels = {1: frame.columns}
@@ -286,11 +291,9 @@ def stack(items: Iterable[Any], keys: Any, name: str, axis: int) -> Source:
     def part_name(position: int) -> str:
         return f"{name}[{keys[position]!r}]"
 
-    if set(map(type, parts)) == {np.ndarray}:
-        forms = set(map(operator.attrgetter("dtype", "shape", "strides"), parts))
-        dtype, shape, _ = forms.pop()
-        if not forms and shape and is_readable(dtype):
-            return Stacked(parts, axis, addresses_of(parts)).simplest()
+    addresses = addresses_if_alike(parts)
+    if addresses is not None and parts[0].shape and is_readable(cast(Array, parts[0]).dtype):
+        return Stacked(parts, axis, addresses).simplest()
 
     labelled: list[tuple[str, Source]] = []
     for position, item in enumerate(parts):

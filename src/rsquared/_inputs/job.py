@@ -1,7 +1,7 @@
 """Check the arguments of one call against each other, and name their axes."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._core.reading import ROW
@@ -141,7 +141,7 @@ def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
         raise ValueError(f"y_true must be shaped (n,) or (n, outputs), not {true.shape}")
     rows, outputs = (*true.shape, 1)[:2]
 
-    if is_mapping := isinstance(y_pred, Mapping):
+    if is_mapping := kind_of(y_pred) is Kind.MAPPING:
         pred, model_axis = by_name(y_pred, names[1]), 0
     else:
         pred, model_axis = as_source(y_pred, names[1]), checked_integer(model_axis, "model_axis")
@@ -167,7 +167,7 @@ def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
         check_devices((each.name, each.source.gpu) for each in inputs.present)
     if units := [*true.units, *pred.units]:
         layout = layout._replace(unit=check_units(units))
-    if any(each.source.labels for each in inputs.present):
+    if true.labels or pred.labels or (weight and weight.labels):
         _check_axes(inputs, groups)
         if check_rows:
             _check_rows(inputs, groups)
@@ -175,7 +175,9 @@ def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
             model_names=as_tuple(inputs.pred.labels(MODEL)),
             output_names=as_tuple(inputs.true.labels(OUTPUT)) if layout.has_outputs else None,
         )
-    return Job(inputs.map(_reread_cheaply), (models, outputs, rows), layout, groups, nan_policy)
+    if true.chunks or pred.chunks or weight:
+        inputs = inputs.map(_reread_cheaply)
+    return Job(inputs, (models, outputs, rows), layout, groups, nan_policy)
 
 
 def _prediction_axes(

@@ -1,28 +1,26 @@
 """Copy a small frame or mapping into one matrix, which is quicker than finding its columns."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
+from .alike import addresses_if_alike
 from .blocks import Array
 from .containers import Kind
 
 _MOST_VALUES = 2**17
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
-_FORM = operator.attrgetter("dtype", "shape")
 
 
 def small_matrix(data: Any, kind: Kind) -> tuple[Array, Any] | None:
     """Its floats shaped `(rows, columns)`, with NaN for nulls, and the columns' names; or None."""
     if kind is Kind.MAPPING:
-        columns = list(data.values())
-        if set(map(type, columns)) != {np.ndarray} or len(forms := set(map(_FORM, columns))) > 1:
+        first = next(iter(columns := data.values()), None)
+        if type(first) is not np.ndarray or first.ndim != 1 or first.dtype not in _FLOATS:
             return None
-        dtype, shape = forms.pop()
-        if dtype not in _FLOATS or len(shape) != 1 or not _is_small(shape[0], len(columns)):
+        if not _is_small(len(first), len(data)) or addresses_if_alike(columns) is None:
             return None
-        return np.concatenate(columns).reshape(len(columns), -1).T, tuple(data)
+        return np.concatenate(list(columns)).reshape(len(data), -1).T, tuple(data)
     if kind is Kind.POLARS_FRAME and _is_small(*data.shape):
         first, *_ = types = data.dtypes
         is_plain = first.is_float() and len(set(map(type, types))) == 1

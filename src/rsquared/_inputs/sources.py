@@ -167,9 +167,9 @@ class Stacked(Source):
 
     def simplest(self) -> Source:
         """One strided array if the parts are evenly spaced, as the columns of a matrix are."""
-        gaps = np.diff(self._addresses)
+        gaps = self._addresses[1:] - self._addresses[:-1]
         first = self._parts[0]
-        if len(self._runs) > 2 or isinstance(first, Source) or (gaps != gaps[:1]).any():
+        if len(self._runs) > 2 or isinstance(first, Source) or np.count_nonzero(gaps != gaps[:1]):
             return self
         strides = _insert(first.strides, self._axis, int(gaps[0]) if gaps.size else 0)
         values = np.lib.stride_tricks.as_strided(first, self.shape, strides, writeable=False)
