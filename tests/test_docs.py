@@ -21,10 +21,8 @@ PAGES = {
 
 @pytest.mark.parametrize("page", PAGES)
 def test_examples(page):
-    """Those with PyTorch run under `make test-engines`, and those for a GPU where there is one."""
-    torch = importlib.util.find_spec("torch") and importlib.import_module("torch")
-    if page == "gpu.md" and not (torch and torch.cuda.is_available()):
-        pytest.skip("there is no GPU")
+    """Those with PyTorch run under `make test-engines`."""
+    torch = importlib.util.find_spec("torch")
     text = "\n".join(each for each in PAGES[page] if torch or "import torch" not in each)
     examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)

@@ -68,11 +68,6 @@ def tally(
 
 
 def tally_of(job: Job) -> Tally:
-    if job.inputs.true.source.gpu is not None and job.groups is None:
-        from .._gpu.driver import accumulate_on_gpu
-
-        if (states := accumulate_on_gpu(job)) is not None:
-            return Tally(states, job.layout)
     if job.groups is None and (states := _by_plan(job)) is not None:
         return Tally(states, job.layout)
     job = on_common_rows(job)

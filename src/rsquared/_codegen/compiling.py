@@ -30,12 +30,10 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 dispatchers: list[Any] = []  # They own the machine code behind the entry points.
 
 # Held across a fork, so that no child inherits a compiler that another thread had locked.
-compiler_lock = threading.RLock()
+_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=compiler_lock.acquire,
-        after_in_parent=compiler_lock.release,
-        after_in_child=compiler_lock.release,
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
 
 
@@ -63,7 +61,7 @@ def compile_function(function: Callable[..., Any], signature: tuple[Any, ...]) -
     """Compile a function for these Numba types, or load it from disk."""
 
     def locked() -> Kernel:
-        with compiler_lock:
+        with _lock:
             try:
                 return _compile(renamed(function, signature), signature, cache=True)
             except (RuntimeError, OSError):  # No folder is writable, or the disk is full.

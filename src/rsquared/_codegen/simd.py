@@ -115,26 +115,11 @@ class Variable:
         self._slot = _stack_slot(initial.llvm.type)
         self.set(initial)
 
-    @classmethod
-    def at(cls, pointer: Value) -> Variable:
-        """One that lives in memory that is there already."""
-        variable = cls.__new__(cls)
-        variable._slot = pointer.llvm
-        return variable
-
     def get(self) -> Value:
         return emit("load", self._slot)
 
     def set(self, value: Value) -> None:
         _builder.get().store(value.llvm, self._slot)
-
-
-def module() -> ir.Module:
-    return _builder.get().module
-
-
-def is_for_gpu() -> bool:
-    return bool(module().triple.startswith("nvptx"))
 
 
 def emit(instruction: str, *operands: Any) -> Value:
@@ -146,11 +131,6 @@ def emit(instruction: str, *operands: Any) -> Value:
 def call(name: str, *operands: Value) -> Value:
     """Call an LLVM intrinsic whose operands and result have one type."""
     first = operands[0]
-    if is_for_gpu():  # NVIDIA's compiler has them as functions, for scalars alone.
-        if first.lanes:
-            return pack([call(name, *(x.lane(at) for x in operands)) for at in range(first.lanes)])
-        name = name.replace("llvm.", "__nv_").replace("fmuladd", "fma")
-        return call_external(name, DOUBLE, *(each.llvm for each in operands))
     suffix = (f"v{first.lanes}" if first.lanes else "") + first.element.intrinsic_name
     return call_external(f"{name}.{suffix}", first.llvm.type, *(each.llvm for each in operands))
 
@@ -266,14 +246,9 @@ def any_lane(mask: Value) -> Value:
 
 
 def load(address: Value, element: ir.Type = DOUBLE, lanes: int = 0) -> Value:
-    pointer, alignment = _pointer(address, vector_of(element, lanes))
-    return Value(_builder.get().load(pointer, align=alignment))
-
-
-def _pointer(address: Value, kind: ir.Type) -> tuple[ir.Value, int | None]:
-    """A CPU takes any address. A GPU takes an aligned one in space 1, its global memory."""
-    space, alignment = (1, None) if is_for_gpu() else (0, 1)
-    return emit("inttoptr", address, kind.as_pointer(space)).llvm, alignment
+    """Read from any address, aligned or not."""
+    pointer = emit("inttoptr", address, vector_of(element, lanes).as_pointer())
+    return Value(_builder.get().load(pointer.llvm, align=1))
 
 
 def load_unsigned(address: Value, size: int) -> Value:
@@ -281,14 +256,14 @@ def load_unsigned(address: Value, size: int) -> Value:
 
 
 def store(address: Value, value: Value) -> None:
-    _builder.get().store(value.llvm, *_pointer(address, value.llvm.type))
+    pointer = emit("inttoptr", address, value.llvm.type.as_pointer())
+    _builder.get().store(value.llvm, pointer.llvm, align=1)
 
 
 def call_external(name: str, result: ir.Type, *operands: ir.Value) -> Value:
     signature = ir.FunctionType(result, [each.type for each in operands])
-    return emit(
-        "call", module().globals.get(name) or ir.Function(module(), signature, name), operands
-    )
+    module = _builder.get().module
+    return emit("call", module.globals.get(name) or ir.Function(module, signature, name), operands)
 
 
 def call_address(address: Value, result: ir.Type, *operands: Value) -> Value:
@@ -300,8 +275,6 @@ def call_address(address: Value, result: ir.Type, *operands: Value) -> Value:
 
 def prefetch(address: Value) -> None:
     """Ask for a cache line. It is only a hint, so the address need not be valid."""
-    if is_for_gpu():
-        return
     pointer = emit("inttoptr", address, ir.IntType(8).as_pointer()).llvm
     for_reading, locality, as_data = _INT32(0), _INT32(3), _INT32(1)
     call_external("llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, locality, as_data)
@@ -318,12 +291,7 @@ def stack_words(count: int) -> Value:
 
 
 def loop(
-    start: Value | int,
-    stop: Value | int,
-    step: Value | int = 1,
-    *,
-    until: Variable | None = None,
-    unroll: int = 1,
+    start: Value | int, stop: Value | int, step: Value | int = 1, *, until: Variable | None = None
 ) -> Iterator[Value]:
     """`range` at run time, ended early once `until` is true. The body is traced once."""
     builder = _builder.get()
@@ -337,11 +305,9 @@ def loop(
     builder.position_at_end(body)
     yield number
     counter.set(number + step)
-    # A CPU's vectors are as wide as its registers allow, so unrolling only adds compile time.
-    hint = (
-        ["llvm.loop.unroll.count", _INT32(unroll)] if unroll > 1 else ["llvm.loop.unroll.disable"]
-    )
-    options = module().add_metadata([body.name, module().add_metadata(hint)])
+    # Vectors are already as wide as the registers allow; unrolling only adds compile time.
+    module = builder.module
+    options = module.add_metadata([body.name, module.add_metadata(["llvm.loop.unroll.disable"])])
     options.operands = (options, options.operands[1])
     builder.branch(test).set_metadata("llvm.loop", options)
     builder.position_at_end(end)
@@ -361,17 +327,6 @@ def seldom(condition: Value) -> Iterator[tuple[Any, Any]]:
     with _builder.get().if_else(condition.llvm) as branches:
         block.terminator.set_weights([1, 100_000])
         yield branches
-
-
-def filled(kind: Any, words: Iterator[Any]) -> Any:
-    """A named tuple of the words. Each of its fields is typed `Any`, or as one more such tuple."""
-    if kind is Any:
-        return next(words)
-    return kind(*(filled(each, words) for each in kind.__annotations__.values()))
-
-
-def word_count(kind: Any) -> int:
-    return 1 if kind is Any else sum(map(word_count, kind.__annotations__.values()))
 
 
 def to_python(numba_type: types.Type, llvm: ir.Value) -> Any:

@@ -198,10 +198,6 @@ def _split_integer(bits: Value, *, signed: bool) -> Wide:
 
 
 def _widen_half(bits: Value) -> Value:
-    if simd.is_for_gpu() and bits.lanes:
-        return simd.pack([_widen_half(bits.lane(each)) for each in range(bits.lanes)])
-    if simd.is_for_gpu():
-        return simd.call_external("llvm.convert.from.fp16.f32", _FLOAT, bits.llvm)
     if has_feature("f16c") or processor()[0].startswith(("aarch64", "arm64")):
         return bits.cast("bitcast", ir.HalfType()).cast("fpext", _FLOAT)
     # Elsewhere LLVM would call a runtime routine that Numba does not link.

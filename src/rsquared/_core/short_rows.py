@@ -21,9 +21,10 @@ def add_rows_of(variant: Variant, panel: Panel, rows: RowRange, arrays: StateArr
     lanes, finite = variant.lanes, Variable(simd.truth(True))
 
     def added(state: TracedState, cell: Value, block: RowRange) -> TracedState:
-        return CellRows(variant, block, Position(panel.outer, cell, block.start), lanes).added_to(
-            state
-        )
+        cells = _Cells(variant, block, Position(panel.outer, cell, block.start))
+        shifts = first_shifts(variant, state, cells.row, block.start, block.stop)
+        count = simd.splat((block.stop - block.start).cast("sitofp", DOUBLE), lanes)
+        return with_block(variant, state, shifts, cells.sums, count)
 
     def from_nothing(cell: Value) -> TracedState:
         return added(empty_state(variant.fields, lanes), cell, rows)
@@ -45,24 +46,15 @@ def add_rows_of(variant: Variant, panel: Panel, rows: RowRange, arrays: StateArr
     return finite.get()
 
 
-class CellRows:
-    """One block of the rows of one vector of cells."""
+class _Cells:
+    """The rows of one vector of cells."""
 
-    def __init__(
-        self, variant: Variant, block: RowRange, first: Position, lanes: int, unroll: int = 1
-    ) -> None:
+    def __init__(self, variant: Variant, block: RowRange, first: Position) -> None:
         self._variant, self._block, self._first = variant, block, first
-        self._inputs, self._lanes, self._unroll = readers_of(variant, block.views), lanes, unroll
-
-    def added_to(self, state: TracedState, guide: TracedState | None = None) -> TracedState:
-        """The rows are summed about the means of `guide`, or else those of `state`."""
-        _, start, stop = self._block
-        shifts = first_shifts(self._variant, guide or state, self._row, start, stop)
-        count = simd.splat((stop - start).cast("sitofp", DOUBLE), self._lanes)
-        return with_block(self._variant, state, shifts, self._sums, count)
+        self._inputs = readers_of(variant, block.views)
 
     def _read(self, source: Reader, row: Value) -> Wide:
-        at, lanes = self._first._replace(row=row), self._lanes
+        at, lanes = self._first._replace(row=row), self._variant.lanes
         if source.encoding.scattered:
             return source.gather([at._replace(cell=at.cell + lane) for lane in range(lanes)])
         return source.read(at, CELL, lanes)
@@ -70,11 +62,11 @@ class CellRows:
     def _scalar(self, source: Reader, row: Value) -> Wide:
         return source.scalar(self._first._replace(row=row))
 
-    def _row(self, row: Value) -> RowValues:
+    def row(self, row: Value) -> RowValues:
         return RowValues.of(self._inputs.map(lambda each: self._read(each, row)))
 
-    def _sums(self, shifts: Shifts) -> dict[str, Value]:
-        variant, block, lanes = self._variant, self._block, self._lanes
+    def sums(self, shifts: Shifts) -> dict[str, Value]:
+        variant, block, lanes = self._variant, self._block, self._variant.lanes
         true, pred, weight = self._inputs
         read = self._scalar if variant.shared else self._read  # A shared target's sums are scalars.
         if variant.shared and "true" in shifts:
@@ -88,9 +80,7 @@ class CellRows:
         totals = empty()
         for start in loop(block.start, block.stop, TERMS_PER_RUN):
             run = empty()
-            for row in loop(
-                start, simd.minimum(start + TERMS_PER_RUN, block.stop), unroll=self._unroll
-            ):
+            for row in loop(start, simd.minimum(start + TERMS_PER_RUN, block.stop)):
                 prefetch(row)
                 vectors = Inputs(
                     read(true, row), self._read(pred, row), weight and read(weight, row)

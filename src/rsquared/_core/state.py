@@ -15,8 +15,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from .._codegen import simd
 from .._codegen.simd import Value, Variable, any_lane, constant, maximum, splat, when, where
 from .table import SUMS, Fields, Formulas, Numbers
@@ -110,12 +108,6 @@ def empty_state(fields: Fields, lanes: int = 0) -> TracedState:
 def is_finite(state: TracedState) -> Value:
     tests: list[Value] = [abs(state[x].high) < math.inf for x in state if not SUMS[x].may_diverge]
     return functools.reduce(Value.__and__, tests)
-
-
-def are_finite(states: Any, fields: Fields) -> Any:
-    """`is_finite` for an array of states."""
-    checked = [2 * at for at, field in enumerate(fields) if not SUMS[field].may_diverge]
-    return np.isfinite(states[checked]).all(axis=0)
 
 
 def keep_nonzero(squares: Value, is_nonzero: Value) -> Value:

@@ -1,7 +1,8 @@
 """Tasks: kernels that work in numbered units, which any number of threads may claim."""
 
 import functools
-from collections.abc import Hashable
+import itertools
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from .._codegen import simd, system
@@ -67,17 +68,24 @@ def flag_if(condition: Value, flag: int) -> Value:
     return simd.any_lane(condition).cast("zext", INDEX) * flag
 
 
+def _filled(kind: Any, words: Iterator[Any]) -> Any:
+    if kind is Any:
+        return next(words)
+    return kind(*(_filled(each, words) for each in kind.__annotations__.values()))
+
+
 @simd.traced
 def _claim_units(task: Task, words: View, arrays: tuple[View, ...]) -> Value:
-    kind = task.run.__annotations__["given"]
-    own = simd.stack_words(count := HEADER_WORDS + simd.word_count(kind))
+    kind, positions = task.run.__annotations__["given"], itertools.count(HEADER_WORDS)
+    _filled(kind, positions)
+    own = simd.stack_words(count := next(positions))
     for position in range(count):
         simd.store(own + 8 * position, simd.index(int(position == UNIT_COUNT)))
     header = where(words.address.equals(0), own, words.address)
     units, *loaded = (
         simd.load(header + 8 * x, INDEX) for x in (UNIT_COUNT, *range(HEADER_WORDS, count))
     )
-    given, views = simd.filled(kind, iter(loaded)), Views(*arrays)
+    given, views = _filled(kind, iter(loaded)), Views(*arrays)
 
     working_bytes = getattr(task, "working_bytes", None)
     memory = system.allocate(working_bytes(given, views) + 64) if working_bytes else simd.index(1)

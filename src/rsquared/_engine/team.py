@@ -55,16 +55,16 @@ def run_task(
 
 
 def call_words(units: int, given: Any) -> Array:
-    return np.array(flattened(given, [0, units, 0]), np.int64)
+    return np.array(_flattened(given, [0, units, 0]), np.int64)
 
 
-def flattened(items: Any, words: list[int]) -> list[int]:
+def _flattened(items: Any, words: list[int]) -> list[int]:
     """`words`, extended by nested tuples of integers and of arrays, which give their addresses."""
     for item in items:
         if type(item) is int:
             words.append(item)
         elif isinstance(item, tuple):
-            flattened(item, words)
+            _flattened(item, words)
         else:
             words.append(address_kernel()(item) if isinstance(item, np.ndarray) else item)
     return words

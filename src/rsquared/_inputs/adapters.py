@@ -13,11 +13,11 @@ from .alike import addresses_if_alike
 from .arrow import from_arrow
 from .blocks import Array, Block, as_block, in_place, ragged
 from .containers import Kind, kind_of, labels_along, refusal
-from .labels import as_tuple, check_devices, check_dimensions, plainly_equal
+from .labels import as_tuple, check_dimensions, plainly_equal
 from .small_frames import small_matrix
 from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked
 
-_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_DLPACK_CPU = 1
 _FEW_ROWS, _FEW_COLUMNS = 2**12, 24
 _POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32")
 
@@ -39,7 +39,7 @@ def plain_array(data: Any) -> Array | None:
     """A tensor, a short list or the like as an `ndarray`, if that loses nothing; else None."""
     if type(data) is list and len(data) < lists.LIST_BLOCK:
         return np.array(data) if set(map(type, data)) == {float} else None
-    if (kind := kind_of(data)) is Kind.TENSOR and getattr(data, "is_cpu", True):
+    if (kind := kind_of(data)) is Kind.TENSOR:
         try:
             return _tensor_array(data, "")
         except TypeError:
@@ -51,26 +51,12 @@ def plain_array(data: Any) -> Array | None:
 
 def _on_host(data: Any) -> Array | None:
     """A buffer as an array, or None if it lies on another device."""
-    is_here = not hasattr(data, "__dlpack_device__") or _device_of(data)[0] == _DLPACK_CPU
+    if not hasattr(data, "__dlpack_device__"):
+        return np.asarray(data)
     try:
-        return np.asarray(data) if is_here else None
-    except RuntimeError:  # Some libraries tell DLPack of the CPU, whatever their device.
+        return np.asarray(data) if data.__dlpack_device__()[0] == _DLPACK_CPU else None
+    except (BufferError, RuntimeError):  # Sharded, or on a device that DLPack has no name for.
         return None
-
-
-def _device_of(data: Any) -> tuple[int | None, int]:
-    try:
-        kind, number = data.__dlpack_device__()
-    except (BufferError, RuntimeError, ValueError):  # Sharded, or DLPack has no name for it.
-        return None, 0
-    return kind, number
-
-
-def _elsewhere(data: Any, fetch: Callable[[Index], Block]) -> Source:
-    source, (kind, number) = Sliced(tuple(data.shape), fetch), _device_of(data)
-    if kind == _DLPACK_CUDA:
-        source.gpu, source.gpu_data = number, data
-    return source
 
 
 def _from_buffer(data: Any, name: str) -> Source:
@@ -87,7 +73,7 @@ def _from_buffer(data: Any, name: str) -> Source:
         return as_block(array, name)
 
     array = _on_host(data)
-    return _elsewhere(data, fetch) if array is None else _from_ndarray(array, name)
+    return Sliced(tuple(data.shape), fetch) if array is None else _from_ndarray(array, name)
 
 
 def plain_arrays(*inputs: Any) -> list[Any] | None:
@@ -157,7 +143,9 @@ def _from_array_like(data: Any, name: str) -> Source:
 def _from_tensor(tensor: Any, name: str) -> Source:
     if getattr(tensor, "is_cpu", True) or tensor.is_meta:
         return _from_ndarray(_tensor_array(tensor, name), name)
-    return _elsewhere(tensor, lambda x: as_block(_tensor_array(tensor[x].cpu(), name), name))
+    return Sliced(
+        tuple(tensor.shape), lambda x: as_block(_tensor_array(tensor[x].cpu(), name), name)
+    )
 
 
 def _tensor_array(tensor: Any, name: str) -> Array:
@@ -318,10 +306,7 @@ def stack(items: Iterable[Any], keys: Any, name: str, axis: int) -> Source:
         raise ValueError(f"{part_name(0)} must be an array, not a single number")
 
     stacked = Stacked(parts, axis).simplest()
-    if any(getattr(part, "gpu", None) is not None for part in parts):
-        check_devices((part_name(at), getattr(x, "gpu", None)) for at, x in enumerate(parts))
-        sources = [part for part in parts if isinstance(part, Source)]
-        stacked.gpu, stacked.gpu_data = sources[0].gpu, [each.gpu_data for each in sources]
+
     by_axis: dict[int, list[tuple[str, Any]]] = {}
     for each, source in labelled:
         for own_axis in range(len(stacked.shape) - 1):

@@ -66,7 +66,7 @@ class _Received:
 
 
 # A private prototype: setting types on `ctypes.pythonapi`'s own would change them for everyone.
-capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
@@ -75,15 +75,15 @@ def receive_all(producer: Any, name: str) -> tuple[Any, list[Any], object]:
     """The schema, the batches, and an object that keeps both alive."""
     if not hasattr(producer, "__arrow_c_stream__"):
         capsules = producer.__arrow_c_array__()
-        schema = ArrowSchema.from_address(capsule_pointer(capsules[0], b"arrow_schema"))
+        schema = ArrowSchema.from_address(_capsule_pointer(capsules[0], b"arrow_schema"))
         return (
             schema,
-            [ArrowArray.from_address(capsule_pointer(capsules[1], b"arrow_array"))],
+            [ArrowArray.from_address(_capsule_pointer(capsules[1], b"arrow_array"))],
             capsules,
         )
 
     capsule = producer.__arrow_c_stream__()
-    address = capsule_pointer(capsule, b"arrow_array_stream")
+    address = _capsule_pointer(capsule, b"arrow_array_stream")
     stream = _Stream.from_address(address)
 
     def receive(call: Any, struct: ArrowSchema | ArrowArray) -> _Received:

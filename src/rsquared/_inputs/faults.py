@@ -7,8 +7,7 @@ from typing import Any, Literal, NoReturn, get_args
 import numpy as np
 
 from .._core.reading import ROW
-from .._core.state import are_finite
-from .._core.table import SMALLEST_TRUSTED, WORD
+from .._core.table import SMALLEST_TRUSTED, SUMS, WORD
 from .blocks import Array, as_float64
 from .job import MODEL, OUTPUT, Job, Layout, Operand
 from .sources import Index, Source, blocks_of, everything
@@ -45,7 +44,8 @@ def resolve_non_finite(states: Array, layout: Layout, nan_policy: str, job: Job 
     if not np.isfinite(states[WORD["weight"]]).all():
         refuse_bad_weights(job)
 
-    spoiled = ~are_finite(states, layout.metrics.fields)
+    checked = [2 * at for at, x in enumerate(layout.metrics.fields) if not SUMS[x].may_diverge]
+    spoiled = ~np.isfinite(states[checked]).all(axis=0)
     if nan_policy not in SPOILING:
         if not spoiled.any():
             return

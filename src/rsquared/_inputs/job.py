@@ -14,7 +14,6 @@ from .group_labels import Groups
 from .labels import (
     as_tuple,
     check_columns,
-    check_devices,
     check_dimensions,
     check_labels,
     check_units,
@@ -163,8 +162,6 @@ def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
     )
 
     layout = Layout(MODEL in axes, len(true.shape) == 2 and OUTPUT in axes, metrics=metrics)
-    if not (true.gpu is pred.gpu is (weight or true).gpu is None):
-        check_devices((each.name, each.source.gpu) for each in inputs.present)
     if units := [*true.units, *pred.units]:
         layout = layout._replace(unit=check_units(units))
     if true.labels or pred.labels or (weight and weight.labels):

@@ -231,14 +231,6 @@ def check_units(labelled: Sequence[tuple[str, Any]]) -> Any:
     return labelled[0][1] if labelled else None
 
 
-def check_devices(labelled: Labelled) -> None:
-    """Each has the number of its GPU, or None."""
-    for a, b in itertools.pairwise(labelled):
-        if a[1] != b[1]:
-            places = (f"{x} is on {'the host' if y is None else f'GPU {y}'}" for x, y in (a, b))
-            raise ValueError(f"{' and '.join(places)}. Move one to the other's device")
-
-
 def _distinct(labelled: Labelled) -> list[tuple[str, Any]]:
     distinct: list[tuple[str, Any]] = []
     for name, labels in labelled:

@@ -30,8 +30,6 @@ class Source:
     categoricals: Sequence[str] = ()  # the names of itself or of those parts that are categorical
     # Set if reading copies: the shape of what the store decodes at once, to be read whole.
     chunks: tuple[int, ...] | None = None
-    gpu: int | None = None  # the number of the CUDA device that holds it
-    gpu_data: Any = None  # the array there, or a list of those that are stacked
     plain: Array | None = None  # the same as one array, if that loses no mask and no owner
     piecewise = False  # neighbouring columns cannot be read as one block
 

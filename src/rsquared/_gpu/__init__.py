@@ -1,1 +1,0 @@
-"""Score CUDA arrays where they lie."""
