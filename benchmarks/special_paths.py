@@ -41,6 +41,16 @@ PATHS = {
         "_engine.state_plans._SPLIT_FROM_MODELS",
         NEVER,
     ),
+    "a few cells in one vector": (
+        on_arrays(arrays.one_model(10**4, "f8", 6)),
+        "_engine.adding._FEW_CELLS",
+        (),
+    ),
+    "a few Polars columns one by one": (
+        on_arrays(arrays.many_models(4, 50_000, "f8", 1, arrays.FRAMES["Polars"])),
+        "_inputs.adapters._FEW_COLUMNS",
+        0,
+    ),
     "folding narrow rows": (
         on_arrays(arrays.one_model(4 * 10**6, "f4", 5)),
         "_engine.folding._FOLDED_FROM_ROWS",
@@ -53,7 +63,7 @@ PATHS = {
     ),
     "short windows": (evaluation.rolling(12), "_windows.driver._SHORT_WINDOW_REGISTERS", 0),
     "dealing rows out": (
-        evaluation.groups(10**5, "integer"),
+        evaluation.groups(2 * 10**5, "integer"),
         "_groups.partitioning._FEWEST_GROUPS",
         NEVER,
     ),
