@@ -29,6 +29,16 @@ def timer_of(call):
     return timer, estimate
 
 
+def wait_until_idle(most_seconds=1):
+    """A peer's threads spin after its call, OpenBLAS's for 0.1 s, and would take a core from us."""
+    deadline = time.monotonic() + most_seconds
+    while time.monotonic() < deadline:
+        used = time.process_time()
+        time.sleep(_BURST_SECONDS)
+        if time.process_time() - used < _BURST_SECONDS / 10:
+            return
+
+
 def against_floor(call, forms, rounds=25, seconds=5):
     """Alternate the call with every form of a floor, of which the fastest counts."""
     calls = (call, *forms)
@@ -52,7 +62,7 @@ def agrees(trial, result, tolerance):
     )
 
 
-def against_peer(trial, forms, rounds=7, pause=0.15):
+def against_peer(trial, forms, rounds=7):
     """The same for a peer's fastest form, and whether all agree with us. None without forms."""
     trial.call()
     (our_timer, our_estimate), results, all_agree = timer_of(trial.call), [], True
@@ -63,7 +73,7 @@ def against_peer(trial, forms, rounds=7, pause=0.15):
         far_behind = estimate > max(0.1, 6 * our_estimate)
         times = []
         for _ in range(1 if far_behind else rounds):
-            time.sleep(pause)  # The peer's idle threads spin for a while, and would slow us down.
+            wait_until_idle()
             ours = min(our_timer(), our_timer())
             times.append((ours, estimate if far_behind else min(their_timer(), their_timer())))
         ours, theirs = np.transpose(times)

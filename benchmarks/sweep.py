@@ -155,7 +155,7 @@ class Result(NamedTuple):
 def measure(trial, skipped=()):
     unchecked = dataclasses.replace(trial, answer=None)
     timings = {
-        name: against_peer(unchecked, peer(), rounds=3, pause=0.02)[0]
+        name: against_peer(unchecked, peer(), rounds=3)[0]
         for name, peer in trial.peers.items()
         if name not in skipped
     }

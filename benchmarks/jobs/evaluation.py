@@ -120,16 +120,22 @@ def rolling(window, rows=ROWS):
 
 
 def numpy_comparison(true, pred):
-    """What `compare` finds, as plainly as it can be had: from blocks of rows, and 1,000 draws."""
+    """What `compare` reports, as plainly as it can be had: from blocks of rows, and 1,000 draws.
+
+    It takes the blocks as independent, their sums as normal, and the winner as given.
+    """
     errors, starts = pred - true, np.arange(0, len(true), -(-len(true) // 128))
     blocks = np.add.reduceat(np.square(errors, out=errors), starts, axis=1)
-    sse, sst = blocks.sum(axis=1), true.var() * len(true)
-    gaps = blocks - blocks[sse.argmin()]
-    gaps -= gaps.mean(axis=1, keepdims=True)
-    stderr = np.sqrt(np.einsum("ij,ij->i", gaps, gaps)) + 1e-30
+    spread = np.add.reduceat((true - true.mean()) ** 2, starts)
+    unexplained = blocks.sum(axis=1) / spread.sum()
+    own = (blocks - unexplained[:, None] * spread) / spread.sum()
+    gaps, gap = own - own[unexplained.argmin()], unexplained - unexplained.min()
+    stderr, gap_stderr = (np.sqrt(np.einsum("ij,ij->i", x, x)) + 1e-30 for x in (own, gaps))
     draws = np.random.default_rng(0).standard_normal((len(starts), 1000), np.float32)
-    largest = np.sort(abs((gaps / stderr[:, None]).astype(np.float32) @ draws).max(axis=0))
-    return 1 - sse / sst, 1 - np.searchsorted(largest, (sse - sse.min()) / stderr) / 1000
+    largest = np.sort(abs((gaps / gap_stderr[:, None]).astype(np.float32) @ draws).max(axis=0))
+    r2, signs = 1 - unexplained, np.array([[-1], [1]])
+    pvalue = 1 - np.searchsorted(largest, gap / gap_stderr) / 1000
+    return r2, r2 + signs * 1.96 * stderr, gap + signs * largest[950] * gap_stderr, pvalue
 
 
 def compare(dtype, axis, models=2000, rows=50_000):

@@ -190,7 +190,7 @@ def test_no_residual_matrix(rng, monkeypatch):
     true = rng.normal(size=20_000)
     pred = np.broadcast_to(true + rng.normal(size=20_000), (400, 20_000))  # 64 MB
     assert peak_mib(lambda: rs.compare(true, pred, model_axis=0)) < 24
-    monkeypatch.setattr(stretches, "_STATES_AT_ONCE", 2**17)
+    monkeypatch.setattr(stretches, "_STATES_AT_ONCE", 2**15)
     groups = np.arange(20_000) // 20
     assert peak_mib(lambda: rs.compare(true, pred, model_axis=0, groups=groups)) < 24
 

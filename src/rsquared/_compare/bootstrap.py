@@ -1,18 +1,33 @@
-"""A seeded multiplier bootstrap of the largest of many paired tests."""
+"""A seeded multiplier bootstrap of the largest of many paired tests.
+
+Its two matrix products are taken in the cache. BLAS would write out a value for each model and
+draw, and its bits would follow its threads.
+"""
 
 import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
+from .._codegen import simd
+from .._codegen.simd import Value, Variable, loop, multiply_add, where
+from .._core.tasks import Views
+from .._core.variant import register_lanes
+from .._engine.team import SHARED_FROM, run_task
 from .._inputs.blocks import Array
 
 DRAWS, MOST_UNITS = 1000, 128
-_MODELS_AT_ONCE, _KEPT_PARTS = 256, 32  # Their moves take 1 MB, and stay in the cache.
+_MODELS_AT_ONCE = 6  # With two registers of draws for each, that leaves four of sixteen.
+_FLOAT, _INT32 = ir.FloatType(), ir.IntType(32)
 
 
 @functools.cache
-def _multipliers() -> Array:
-    return np.random.default_rng(0).standard_normal((MOST_UNITS, DRAWS), np.float32)
+def _multipliers() -> tuple[Array, Array]:
+    """And each draw's squared length, up to each unit."""
+    multipliers = np.random.default_rng(0).standard_normal((MOST_UNITS, DRAWS), np.float32)
+    return multipliers, np.square(multipliers, dtype=float).cumsum(axis=0)
 
 
 def least_tails(influences: Array, is_best: bool) -> Array:
@@ -23,33 +38,84 @@ def least_tails(influences: Array, is_best: bool) -> Array:
     """
     from scipy.special import stdtr
 
-    units, multipliers = len(influences), _multipliers()[: len(influences)]
-    models = np.zeros((influences.shape[1] + 1, units), np.float32)
-    models[1:] = influences.T
-    parts = [models[at : at + _MODELS_AT_ONCE] for at in range(0, len(models), _MODELS_AT_ONCE)]
-    moves_of = functools.lru_cache(_KEPT_PARTS)(lambda number: parts[number] @ multipliers)
-
-    winners, lowest = np.zeros(DRAWS, np.intp), np.zeros(DRAWS, np.float32)
-    for number in range(len(parts) * is_best):
-        least = (moves := moves_of(number)).min(axis=0)
-        model, draw = np.divmod(
-            np.flatnonzero(moves == np.where(least < lowest, least, np.nan)), DRAWS
-        )
-        winners[draw], lowest[draw] = number * _MODELS_AT_ONCE + model, least[draw]
-
-    distinct, winners = np.unique(winners, return_inverse=True)
+    (units, rivals), (multipliers, lengths) = influences.shape, _multipliers()
+    # The spare rows are copies of the reference.
+    models = np.zeros(((rivals // _MODELS_AT_ONCE + 1) * _MODELS_AT_ONCE, units), np.float32)
+    models[1 : rivals + 1] = influences.T
     # The floor is float32's rounding, above which a copy of the winner has no lead.
     squares = np.einsum("ij,ij->i", models, models) * np.float32(1 + 1e-5) + np.float32(1e-30)
-    largest, doubled = np.zeros(DRAWS), -2 * models[distinct].T
-    for number in reversed(range(len(parts))):
-        moves, variances = moves_of(number), parts[number] @ doubled
-        variances += squares[number * _MODELS_AT_ONCE :][:_MODELS_AT_ONCE, None]
-        variances += squares[distinct]
-        moves -= lowest
-        moves *= moves
-        moves /= variances.take(winners, axis=1)
-        largest = np.maximum(largest, moves.max(axis=0))
+    largest, task = np.empty(DRAWS, np.float32), Draws(4 * register_lanes())
+    given = DrawParameters(models, squares, len(models), units, int(is_best), multipliers, largest)
+    run_task(task, -(-DRAWS // task.lanes), given, shared=models.size >= SHARED_FROM // 64)
     # A long draw raises all statistics at once, which would pass for correlation among the models.
     # So only its direction counts, and each test is then Student's.
-    cosines = np.minimum(largest / np.einsum("ij,ij->j", multipliers, multipliers), 1)
+    cosines = np.minimum(largest / lengths[units - 1], 1)
     return np.asarray(stdtr(units - 1, -np.sqrt((units - 1) * cosines / (1 - cosines))))
+
+
+class DrawParameters(NamedTuple):
+    """The arrays hold float32, in C order."""
+
+    influences: Any  # shaped (models, units)
+    squares: Any  # each model's sum of those
+    models: Any
+    units: Any
+    is_best: Any
+    multipliers: Any  # shaped (units, DRAWS)
+    largest: Any  # for each draw, the largest of (a model's gap / its standard error)²
+
+
+class Draws(NamedTuple):
+    """A unit is one vector of draws. The memory has a vector for each unit, and for each model."""
+
+    lanes: int
+
+    def working_bytes(self, given: DrawParameters, views: Views) -> Value:
+        size: Value = 4 * self.lanes * (given.units + given.models)
+        return size
+
+    def run(self, unit: Value, given: DrawParameters, views: Views, memory: Value) -> None:
+        lanes, units, size = self.lanes, given.units, 4 * self.lanes
+        first, moves = simd.minimum(unit * lanes, DRAWS - lanes), memory + size * units
+        for row in loop(0, units):
+            drawn = simd.load(given.multipliers + 4 * (row * DRAWS + first), _FLOAT, lanes)
+            simd.store(memory + size * row, drawn)
+
+        lowest, largest = (Variable(simd.constant(0.0, lanes, _FLOAT)) for _ in range(2))
+        winner = Variable(simd.constant(0, lanes, _INT32))
+        for model, move in self._products(given, memory, units):
+            simd.store(moves + size * model, move)
+            wins = (move < lowest.get()) & (given.is_best > 0)
+            lowest.set(where(wins, move, lowest.get()))
+            winner.set(where(wins, model.cast("trunc", _INT32), winner.get()))
+
+        # The winners' influences take the place of the multipliers.
+        own_squares = simd.stack_words(lanes // 2)
+        simd.store(own_squares, winner.get())
+        for lane in loop(0, lanes):
+            model = simd.load_unsigned(own_squares + 4 * lane, 4)
+            simd.store(own_squares + 4 * lane, simd.load(given.squares + 4 * model, _FLOAT))
+            for row in loop(0, units):
+                influence = simd.load(given.influences + 4 * (model * units + row), _FLOAT)
+                simd.store(memory + size * row + 4 * lane, influence)
+
+        for model, product in self._products(given, memory, units * given.is_best):
+            gap = simd.load(moves + size * model, _FLOAT, lanes) - lowest.get()
+            variance = simd.load(given.squares + 4 * model, _FLOAT) - 2 * product
+            variance += simd.load(own_squares, _FLOAT, lanes)
+            largest.set(simd.maximum(largest.get(), gap * gap / variance))
+        simd.store(given.largest + 4 * first, largest.get())
+
+    def _products(
+        self, given: DrawParameters, vectors: Value, rows: Value
+    ) -> Iterator[tuple[Value, Value]]:
+        """Each model, and the product of its influences with some rows of vectors."""
+        for first in loop(0, given.models, _MODELS_AT_ONCE):
+            models = [first + each for each in range(_MODELS_AT_ONCE)]
+            sums = [Variable(simd.constant(0.0, self.lanes, _FLOAT)) for _ in models]
+            for row in loop(0, rows):
+                vector = simd.load(vectors + 4 * self.lanes * row, _FLOAT, self.lanes)
+                for model, total in zip(models, sums, strict=True):
+                    own = simd.load(given.influences + 4 * (model * given.units + row), _FLOAT)
+                    total.set(multiply_add(vector, own, total.get()))
+            yield from zip(models, map(Variable.get, sums), strict=True)

@@ -8,9 +8,7 @@ from .._core.table import WORD
 from .._results.metrics import warn_undefined
 from .._results.options import position_of
 from .comparison import Comparison
-from .dependence import (
-    FEWEST_UNITS,
-)
+from .dependence import FEWEST_UNITS
 from .paired import PairedTests
 from .shares import Sums
 from .stretches import Stretches

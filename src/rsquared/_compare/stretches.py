@@ -6,7 +6,6 @@ import numpy as np
 
 from .._core.reading import ROW
 from .._core.table import LEAN, R2_METRIC, WORD, Fields
-from .._core.variant import ACROSS_MIN_CELLS, Omit
 from .._engine import feed
 from .._engine.adding import Walk, add_blocks, add_segments, walk_for
 from .._engine.driver import accumulate
@@ -20,7 +19,8 @@ from .._inputs.job import MODEL, OUTPUT, Job
 from .._results.ranking import same_rows
 
 _MOST_STRETCHES, _FEWEST_KEPT, _MOST_VALUES = 512, 96, 2**18
-_STATES_AT_ONCE = 2**20
+_STATES_AT_ONCE = 2**18
+_SSE_ALONE = ("squared_error",)
 _SSE, _COUNT = WORD["squared_error"], WORD["count"]
 
 
@@ -104,40 +104,37 @@ def of_rows(job: Job) -> Stretches:
     job = on_same_rows(job)
     models, _, rows = job.shape
     length = 1 << max(0, -(-rows // most_stretches(models)) - 1).bit_length()
-    alone = job._replace(inputs=job.inputs._replace(pred=job.inputs.true), shape=(1, 1, rows))
     if models == 1:  # It drops the rows of its own gaps.
         target = _by_stretch(job, LEAN, length)[..., 0]
         errors = target[_SSE, :, None].copy()
     else:
-        target = _by_stretch(
-            alone._replace(nan_policy="omit_target" if omit_of(job) else "raise"), LEAN, length
-        )[..., 0]
-        errors, step = (
-            np.empty((target.shape[1], models)),
-            _STATES_AT_ONCE // most_stretches(models),
+        alone = job._replace(
+            inputs=job.inputs._replace(pred=job.inputs.true),
+            shape=(1, 1, rows),
+            nan_policy="omit_target" if omit_of(job) else "raise",
         )
-        for part in (slice(start, min(start + step, models)) for start in range(0, models, step)):
-            errors[:, part] = _by_stretch(
-                job.part(MODEL, part), ("squared_error",), length, omit_of(job)
-            )[0]
+        target = _by_stretch(alone, LEAN, length)[..., 0]
+        (errors,) = _by_stretch(job, _SSE_ALONE, length)
     if not (np.isfinite(target).all() and np.isfinite(errors.sum(axis=0)).all()):
         accumulate(job)  # It names the fault, unless the policy lets it spoil a model.
     return Stretches(target, errors, job.layout.model_names, are_in_order=True)
 
 
-def _by_stretch(job: Job, fields: Fields, length: int, omit: Omit | None = None) -> Array:
-    """States shaped `(words, stretches, models)`, as the segments of the usual kernel."""
+def _by_stretch(job: Job, fields: Fields, length: int) -> Array:
+    """States shaped `(words, stretches, models)`. SSE alone is one word."""
     walk = walk_for(job)
-    omit = walk.omit if omit is None else omit
-    walk = Walk(MODEL, fields, omit, walk.across and walk.cell_axis == MODEL, omit != "pair")
-    walk = walk._replace(across=walk.across or length < ACROSS_MIN_CELLS)
-    states = np.zeros((2 * len(fields), -(-job.shape[ROW] // length), job.shape[MODEL]))
+    walk = Walk(
+        MODEL, fields, walk.omit, walk.across and walk.cell_axis == MODEL, walk.omit != "pair"
+    )
+    words = 1 if fields == _SSE_ALONE else 2 * len(fields)
+    states = np.empty((words, -(-job.shape[ROW] // length), job.shape[MODEL]))
     for (cells, _, rows), blocks in feed.pieces(job, MODEL, walk.across):
         head = min(-rows.start % length, rows.stop - rows.start)  # It ends a stretch begun earlier.
         first = (rows.start + head) // length
         if head:
-            own = states[:, rows.start // length, None, cells]
-            add_blocks(own, own, feed.rows_of(blocks, slice(0, head)), walk)
+            begun = states[:, rows.start // length, None, cells]
+            before = np.pad(begun, [(0, 2 * len(fields) - words), (0, 0), (0, 0)])
+            add_blocks(before, begun, feed.rows_of(blocks, slice(0, head)), walk)
         if head < rows.stop - rows.start:
             rest = feed.rows_of(blocks, slice(head, rows.stop - rows.start))
             add_segments(states[:, first : -(-rows.stop // length), cells], rest, walk, length)
@@ -148,7 +145,7 @@ def of_groups(job: Job) -> Stretches:
     """A few models at a time: with small groups, all would fill a matrix of residuals."""
     job = on_same_rows(job)
     numbering, models = Numbering.of(job), job.shape[MODEL]
-    step = max(4, _STATES_AT_ONCE // 4 // (len(numbering.groups) + 1) & -4)
+    step = max(4, _STATES_AT_ONCE // (len(numbering.groups) + 1) & -4)
     parts = (job.part(MODEL, slice(x, min(x + step, models))) for x in range(0, models, step))
     found = [_of_states(states_by_group(each, numbering), most_stretches(models)) for each in parts]
     target = max((each.target for each in found), key=lambda each: np.isfinite(each).sum())

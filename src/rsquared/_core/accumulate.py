@@ -43,7 +43,8 @@ class Accumulate(NamedTuple):
         (_, state_sets, cells), rows = views.after.shape, views.pred.shape[ROW]
         panels, is_cut = self._panels(given, views), given.unit_panels > 0
         segment_rows = where(is_cut, given.segment_rows, simd.maximum(rows, 1))
-        outers = state_sets // simd.maximum((rows + segment_rows - 1) // segment_rows, 1)
+        segments = simd.maximum((rows + segment_rows - 1) // segment_rows, 1)
+        outers = state_sets // segments
         add_rows_of = short_rows.add_rows_of if self.variant.short_rows else long_rows.add_rows_of
 
         first, finite = unit * given.unit_panels, Variable(simd.truth(True))
@@ -51,8 +52,11 @@ class Accumulate(NamedTuple):
         for number in loop(first, stop):
             # Outers take turns at a panel, while any values that they share are still in the cache.
             rest, outer = number // outers, number % outers
-            segment, start = rest // panels, rest // panels * segment_rows
-            edges = (_edge(rest % panels + each, panels, cells) for each in (0, 1))
+            segment, panel = rest // panels, rest % panels
+            if self.variant.short_rows:  # Short segments share cache lines, so they take turns too.
+                segment, panel = rest % segments, rest // segments
+            start = segment * segment_rows
+            edges = (_edge(panel + each, panels, cells) for each in (0, 1))
             is_finite = add_rows_of(
                 self.variant,
                 Panel(memory, outer, *edges),

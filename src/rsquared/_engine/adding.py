@@ -47,6 +47,7 @@ _MAX_SEGMENT_STATES = 2**14  # 2.6 MB of full states
 # Narrower panels read memory in runs too short to stream, which only idle threads are worse than.
 _NARROW_PANEL, _NARROWEST_PANEL = 512, 128
 _SHORT_PANEL_VALUES = 2**14
+_STREAMS = 16  # of memory, that a core can follow
 _SEGMENT_STEP_DOWN = 8 * TERMS_PER_LANE
 
 
@@ -69,9 +70,8 @@ class Walk(NamedTuple):
         across = self.across and is_wide and (is_strided or self.short_rows)
         shared, short_rows = self.shared and cells >= _SHARING_MODELS, across and self.short_rows
         encodings, views = feed.arguments(blocks, CELL if across else ROW)
-        return Variant(
-            *encodings, self.fields, self.omit, across, shared, short_rows, True, few_cells
-        ), views
+        variant = Variant(*encodings, self.fields, self.omit, across, shared, short_rows)
+        return variant._replace(few_cells=few_cells) if few_cells else variant, views
 
 
 def walk_for(job: Job) -> Walk:
@@ -113,17 +113,14 @@ def add_blocks(before: Array | None, after: Array, blocks: Inputs[Block], walk: 
 
 def add_segments(after: Array, blocks: Inputs[Block], walk: Walk, rows: int) -> None:
     """Write a state for each so many rows, to an array shaped `(words, segments, cells)`."""
+    if not walk.across and rows <= _SHORT_ROWS:
+        walk = walk._replace(across=True, short_rows=True)
     (variant, views), (_, segments, cells) = walk.variant(blocks), after.shape
-    panels = segments * max(1, cells // variant.panel_cells)
-    unit_panels = max(1, _SMALLEST_UNIT // (min(cells, variant.panel_cells) * (rows + _STATE_COST)))
-    cuts, shared = Cuts(rows, variant.panel_cells, unit_panels), after[0].size * rows >= SHARED_FROM
-    run_task(
-        Accumulate(variant),
-        -(-panels // unit_panels),
-        cuts,
-        views._replace(after=after),
-        shared=shared,
-    )
+    panel = _STREAMS if variant.short_rows else variant.panel_cells
+    unit_panels = max(1, _SMALLEST_UNIT // (min(cells, panel) * (rows + _STATE_COST)))
+    units = -(-segments * max(1, cells // panel) // unit_panels)
+    cuts, shared = Cuts(rows, panel, unit_panels), after[0].size * rows >= SHARED_FROM
+    run_task(Accumulate(variant), units, cuts, views._replace(after=after), shared=shared)
 
 
 def rows_for_one_thread(variant: Variant, cells: int) -> int:
