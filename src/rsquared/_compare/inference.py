@@ -9,6 +9,7 @@ from .._results.metrics import warn_undefined
 from .._results.options import position_of
 from .comparison import Comparison
 from .dependence import FEWEST_UNITS
+from .influences import levels_of
 from .paired import PairedTests
 from .shares import Sums
 from .stretches import Stretches
@@ -23,7 +24,7 @@ def comparison(stretches: Stretches, confidence: float, against: Any = None) -> 
         sums = Sums.of(stretches)
         order = np.argsort(sums.unexplained, kind="stable")  # R² itself may round to 1.
         reference = int(order[0]) if against is None else position_of(against, models)
-        own = sums.spread(sums.contrast(sums.target_shares))
+        own = sums.spread(levels_of(sums.contrast(sums.target_shares)))
         reach = np.exp(-stdtrit(own.freedom, (1 - confidence) / 2) * own.error)
         gaps = PairedTests(sums, reference, is_best=against is None, level=1 - confidence)
         is_unjudged = np.isfinite(sums.unexplained) & np.isnan(own.freedom + gaps.pvalue)

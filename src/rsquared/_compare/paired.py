@@ -17,7 +17,6 @@ _ROUNDING = 1e-12
 _CAPS = ((4, 0, 2), (4, 4, 1), (32, 32, 1))
 _FEWEST_DRAWS_BEYOND = 10
 _CAPPED_AT_ONCE = 2**20  # values
-_TYPICAL_OF = 128  # models
 
 
 class PairedTests:
@@ -31,15 +30,13 @@ class PairedTests:
         is_rival = np.isfinite(sums.unexplained + sums.unexplained[reference])
         is_rival[reference] = False
         rivals = np.flatnonzero(is_rival)
-        sample = rivals[:: max(1, len(rivals) // _TYPICAL_OF)]
-        self._typical = None
-        if len(sample) > 1 and sums.are_in_order and len(sums.errors) >= FEWEST_UNITS:
-            levels = levels_of(sums.contrast(self._own_shares, sample))
-            self._typical = levels.correlation.mean(axis=1)  # It has less noise than any one.
+        levels, self._typical = levels_of(sums.contrast(self._own_shares)), None
+        if len(rivals) > 1 and sums.are_in_order and len(sums.errors) >= FEWEST_UNITS:
+            self._typical = levels.correlation.mean(axis=1, where=is_rival)  # less noisy than one
 
         own = sums.sse[reference]
         self._log_ratio = np.where(sums.sse == own, 0, np.log(sums.sse) - np.log(own))
-        error, freedom = sums.spread(sums.contrast(self._own_shares), self._typical)
+        error, freedom = sums.spread(levels, self._typical)
         tail = stdtr(freedom, -abs(self._log_ratio) / np.hypot(error, _ROUNDING))
         # Markov's bound, for a ratio so vast that it needs no second stretch to confirm it.
         tail = np.minimum(tail, 2 * np.exp(-abs(self._log_ratio)))
@@ -87,10 +84,8 @@ class PairedTests:
             if not columns.size:
                 continue
             capped = np.minimum(sums.errors.take(columns, axis=1), limit)
-            sse, contrast = (
-                capped.sum(axis=0),
-                sums.contrast(self._own_shares, np.arange(len(columns))),
-            )
+            sse = capped.sum(axis=0)
+            contrast = sums.contrast(self._own_shares, np.arange(len(columns)))
             levels = levels_of(contrast._replace(errors=capped, sse=sse))
             error, freedom = spread(levels, sums.are_in_order, self._typical)
             # Errors that all meet the cap do not vary, but the next stretch might have.
@@ -107,7 +102,7 @@ class PairedTests:
         base = theta[self._reference]
         own = levels_of(sums.contrast(sums.target_shares, np.array([self._reference])), 0).kept
         contrast = sums.contrast(sums.target_shares)._replace(scale=theta, offsets=base * own[:, 0])
-        error, freedom = sums.spread(contrast)
+        error, freedom = sums.spread(levels_of(contrast))
         gap, reach = theta - base, -stdtrit(freedom, self._tail_level) * error
         size, clear = abs(gap), _ROUNDING * abs(gap)
         near = np.where(
@@ -115,6 +110,5 @@ class PairedTests:
         )
         low, high = np.where(gap < 0, (gap - reach, -near), (near, gap + reach))
         low = np.maximum(low, -base) + 0.0  # No R² is above 1, and no zero has a sign.
-        return np.where(np.isnan(self.pvalue), np.nan, low), np.where(
-            np.isnan(self.pvalue), np.nan, high
-        )
+        is_untested = np.isnan(self.pvalue)
+        return np.where(is_untested, np.nan, low), np.where(is_untested, np.nan, high)

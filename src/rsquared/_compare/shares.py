@@ -10,7 +10,7 @@ from .._engine.state_plans import SplitStates
 from .._inputs.blocks import Array
 from .._results.metrics import Metrics
 from .dependence import Spread, spread
-from .influences import Contrast, levels_of
+from .influences import Contrast, Levels
 from .stretches import Stretches
 
 
@@ -37,14 +37,7 @@ class Sums(NamedTuple):
             *whole[WORD["true_mean"] :][:2, 0]
         )
         unexplained = np.where(np.isfinite(r2), sse / sst, np.nan)
-        return cls(
-            errors,
-            sse,
-            np.ravel(about_mean / sst),
-            r2,
-            unexplained,
-            stretches.are_in_order,
-        )
+        return cls(errors, sse, np.ravel(about_mean / sst), r2, unexplained, stretches.are_in_order)
 
     def contrast(self, others: Array, columns: Array | None = None) -> Contrast:
         """Of some models' SSE, or of all, against a sum with these shares."""
@@ -58,7 +51,7 @@ class Sums(NamedTuple):
         """A perfect model has those of the target, so it has no influence."""
         return self.errors[:, model] / sse if (sse := self.sse[model]) > 0 else self.target_shares
 
-    def spread(self, contrast: Contrast, typical: Array | None = None) -> Spread:
-        """For a contrast of all models."""
-        error, freedom = spread(levels_of(contrast), self.are_in_order, typical)
+    def spread(self, levels: Levels, typical: Array | None = None) -> Spread:
+        """For the levels of all models."""
+        error, freedom = spread(levels, self.are_in_order, typical)
         return Spread(error, np.where(np.isfinite(self.unexplained), freedom, np.nan))

@@ -19,6 +19,7 @@ from .._tables.batches import Batch
 from .._tables.columns import Columns, Roles, assign_roles, matching
 from .._tables.frames import is_arrow_number
 from .cells import EMPTY, SAMPLE_ROWS, Cells
+from .paths import Format
 from .readers import TableFile, reader_of
 from .request import Reading
 from .slabs import Slabs
@@ -58,6 +59,7 @@ class _Run(NamedTuple):
 
 class ColumnarPiece(NamedTuple):
     path: Path
+    format: Format
     size: float
     reading: Reading
     roles: Roles
@@ -66,7 +68,7 @@ class ColumnarPiece(NamedTuple):
     reader: TableFile | None  # kept open if the piece is read at once, and here
 
     def batches(self) -> Iterator[tuple[Batch, float]]:
-        reader, roles = self.reader or reader_of(self.path, self.reading), self.roles
+        reader, roles = self.reader or reader_of(self.path, self.format, self.reading), self.roles
         cells, first, share = Cells(self.reading), self.first_row, self.size / len(self.runs)
         own = [x for x in dict.fromkeys(roles.numeric + roles.labels) if x in reader.types]
         kinds = _distinct(map(reader.types.get, roles.wide))
@@ -158,10 +160,10 @@ def _non_models(
 
 
 def plan(
-    path: Path, reading: Reading, columns: Columns, is_alone: bool, is_shared: bool
+    path: Path, kind: Format, reading: Reading, columns: Columns, is_alone: bool, is_shared: bool
 ) -> tuple[list[ColumnarPiece], Roles]:
     """With `is_shared`, the file is cut into pieces for several workers."""
-    reader = reader_of(path := path.absolute(), reading)
+    reader = reader_of(path := path.absolute(), kind, reading)
     parts, names = reader.parts(), reader.schema.names
     keys = [
         x
@@ -193,7 +195,7 @@ def plan(
         # The rows after a streamed part have no known numbers, so they stay in its piece.
         is_full = pieces and (row - pieces[-1].first_row) * len(roles.models) >= _PIECE_VALUES
         if not pieces or (is_shared and is_full and None not in parts):
-            pieces.append(ColumnarPiece(path, 0, reading, roles, [], row, kept))
+            pieces.append(ColumnarPiece(path, kind, 0, reading, roles, [], row, kept))
         pieces[-1].runs.append(run)
         row += run.rows or 0
     return [each._replace(size=share * len(each.runs)) for each in pieces], roles

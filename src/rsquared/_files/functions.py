@@ -22,7 +22,7 @@ from .._tables.functions import TableOptions, Wanted, checked_options, texts
 from .._tables.partials import Outcome
 from .._tables.scoring import outcome_of
 from .errors import naming
-from .paths import find_files, format_of
+from .paths import Format, find_files, format_of
 from .request import Reading
 from .table import Files
 
@@ -120,17 +120,21 @@ def outcome_of_files(
     if model_per_file and (shards or columns.model_column is not None):
         raise ValueError("model_per_file=True cannot go with shards=True or model_column=")
     with contextlib.ExitStack() as stack:
-        own = [_seekable(each, stack) for each in find_files(paths)]
+        own = _with_formats(paths, stack)
         files = Files(own, reading, client, progress, model_per_file, shards)
-        if truth is None and all(map(_is_npy, own)):
+        if truth is None and set(own.values()) == {"npy"}:
             from . import npy
 
-            return goal.outcome(files.over(npy.plan(own, reading, columns), goal.read, goal.join))
+            return goal.outcome(
+                files.over(npy.plan(list(own), reading, columns), goal.read, goal.join)
+            )
         if isinstance(truth, str | os.PathLike | list | tuple):
-            truth = Files([_seekable(each, stack) for each in find_files(truth)], reading)
+            truth = Files(_with_formats(truth, stack), reading)
             # A pattern for the predictions may well match the truth too.
             known = {each.resolve() for each in truth.paths}
-            files = files._replace(paths=[x for x in own if x.resolve() not in known] or own)
+            files = files._replace(
+                paths={x: own[x] for x in own if x.resolve() not in known} or own
+            )
         elif truth is not None:
             truth = as_table(truth, "truth")
         if model_per_file and truth is None:
@@ -140,14 +144,18 @@ def outcome_of_files(
     return outcome
 
 
-def _is_npy(path: Path) -> bool:
-    with naming(path):
-        return format_of(path) == "npy"
+def _with_formats(paths: Any, stack: contextlib.ExitStack) -> dict[Path, Format]:
+    formats = {}
+    for given in find_files(paths):
+        with naming(given):
+            path = _seekable(given, stack)
+            formats[path] = format_of(path)
+    return formats
 
 
 def _seekable(path: Path, stack: contextlib.ExitStack) -> Path:
     """A pipe can be read only once, so it is copied to a temporary file."""
-    if str(path) != "-" and not (path.is_fifo() or path.is_char_device()):
+    if str(path) != "-" and path.is_file():
         return path
     copy = Path(
         stack.enter_context(tempfile.TemporaryDirectory()),

@@ -12,11 +12,12 @@ from pyarrow import json
 
 from .._engine.limits import get_num_threads
 from .._inputs.blocks import Array
-from .paths import COMPRESSIONS, format_of
+from .paths import COMPRESSIONS, Format
 from .request import Reading
 
 _STREAMED_VALUES = 2**21
 _LONGEST_LOADED = 2**22  # rows of a column
+_SMALL_FILE, _FEW_COLUMNS = 2**18, 128  # Up to both, waking threads costs more than it saves.
 _JSON_BLOCK = 2**24
 
 
@@ -40,8 +41,8 @@ class TableFile:
         yield self.read(range(part, part + 1), columns)
 
 
-def reader_of(path: Path, reading: Reading) -> TableFile:
-    if (kind := format_of(path)) == "npz":
+def reader_of(path: Path, kind: Format, reading: Reading) -> TableFile:
+    if kind == "npz":
         return _Npz(path, reading.model_axis)
     return _Parquet(path) if kind == "parquet" else _Ipc(path) if kind == "arrow" else _Json(path)
 
@@ -53,10 +54,12 @@ def content_of(file: Any, path: Path) -> Any:
 
 class _Parquet(TableFile):
     def __init__(self, path: Path) -> None:
+        file = pa.OSFile(str(path))
+        self._is_small = file.size() <= _SMALL_FILE
         # With a buffer each page is decoded while it is in the cache, which saves a quarter.
         self._file = pq.ParquetFile(
-            pa.OSFile(str(path)),
-            buffer_size=2**16,
+            pa.BufferReader(file.read_buffer()) if self._is_small else file,
+            buffer_size=0 if self._is_small else 2**16,
             pre_buffer=False,
             page_checksum_verification=True,
         )
@@ -68,7 +71,7 @@ class _Parquet(TableFile):
         return [each if each <= _LONGEST_LOADED else None for each in rows]
 
     def read(self, parts: range, columns: list[str]) -> Any:
-        threads = get_num_threads() > 1
+        threads = (not self._is_small or len(columns) > _FEW_COLUMNS) and get_num_threads() > 1
         table = self._file.read_row_groups(parts, columns, use_threads=threads)
         # A name may also select the fields of a struct.
         return table if table.column_names == columns else table.select(columns)

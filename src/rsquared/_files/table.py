@@ -19,14 +19,14 @@ from .._results.display import listed
 from .._tables.batches import Batch, Result, fold, joined_if_any
 from .._tables.columns import Columns, Roles
 from .errors import naming
-from .paths import format_of, model_name
+from .paths import Format, model_name
 from .request import Piece, Reading, notes
 
 Advance = Callable[[float], object]
 
 
 class Files(NamedTuple):
-    paths: list[Path]
+    paths: dict[Path, Format]
     reading: Reading
     client: Any = None
     progress: bool = False
@@ -47,10 +47,10 @@ class Files(NamedTuple):
         from . import columnar, text
 
         pieces: list[Any] = []
-        stems = _names_of(self.paths) if self.model_per_file else {}
-        for path in self.paths:
+        stems = _names_of(list(self.paths)) if self.model_per_file else {}
+        for path, kind in self.paths.items():
             with naming(path):
-                if (kind := format_of(path)) == "npy":
+                if kind == "npy":
                     raise ValueError("NPY files cannot be scored together with tables")
                 if kind != "npz" and self.reading.model_axis not in (None, 1, -1):
                     raise ValueError(
@@ -61,7 +61,12 @@ class Files(NamedTuple):
                     own, roles = text.plan(path, self.reading, columns)
                 else:
                     own, roles = columnar.plan(
-                        path, self.reading, columns, len(self.paths) == 1, self.client is not None
+                        path,
+                        kind,
+                        self.reading,
+                        columns,
+                        len(self.paths) == 1,
+                        self.client is not None,
                     )
                 roles = _named(
                     roles, stems.get(path), pieces[0] if pieces and own else None, columns
@@ -93,7 +98,7 @@ class Files(NamedTuple):
                 found = reduce_on(self.client, leaves, joined, [x.size for x in pieces], advance)
         if found is None or found.result is None:
             others = " and the others" if len(self.paths) > 1 else ""
-            raise ValueError(f"{self.paths[0]}{others}: there are no rows")
+            raise ValueError(f"{next(iter(self.paths))}{others}: there are no rows")
         _refuse_same_targets(found.digests)
         return cast(Result, found.result)
 

@@ -42,7 +42,8 @@ def job_of(
     names = f"column {columns.target!r}", "the prediction", f"column {columns.weight!r}"
     true, pred, weight = inputs
     pred = as_source(pred, names[1])
-    axis = 1 if len(pred.shape) > 1 else None
+    if axis := 1 if len(pred.shape) > 1 else None:  # Its own names for the models need no check.
+        pred.labels = {at: each for at, each in pred.labels.items() if at != axis}
     # Columns of one table need no check of their row labels.
     job = prepare(Arguments(true, pred, weight, groups, axis, names=names), check_rows=False)
     layout = job.layout._replace(has_models=bool(models), model_names=models or None)

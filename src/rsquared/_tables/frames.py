@@ -1,5 +1,6 @@
 """Frames in memory: those of pandas, Polars and PyArrow, and mappings of columns."""
 
+import functools
 import itertools
 import numbers
 import re
@@ -40,16 +41,24 @@ def with_keys_as_columns(frame: Any, columns: Columns) -> Any:
 
 def roles_in(frame: Any, columns: Columns) -> Roles:
     """The frame may be empty. A name that is not text, such as 3, is matched as "3"."""
-    given = names_of(frame)
-    by_text = dict(zip(map(str, given), given, strict=True))
+    given, contents = names_of(frame), _contents(frame) if columns.predictions == () else ()
+    roles = _roles(columns, tuple(map(str, given)), tuple(contents))
+    return roles._replace(names=tuple(map(_by_text(given).get, roles.models)))
 
-    def non_models(names: list[str], _: Roles) -> dict[str, str]:
-        contents = dict(zip(map(str, given), _contents(frame), strict=True))
-        is_single = {name: times == 1 for name, times in Counter(names).items()}
-        return {x: contents[x] * is_single[x] for x in names if contents[x] != _NUMBERS}
 
-    roles = assign_roles(columns, list(map(str, given)), non_models)
-    return roles._replace(names=tuple(by_text[each] for each in roles.models))
+def _by_text(names: list[Any]) -> dict[str, Any]:
+    return dict(zip(map(str, names), names, strict=True))
+
+
+@functools.lru_cache(maxsize=16)
+def _roles(columns: Columns, names: tuple[str, ...], contents: tuple[str, ...]) -> Roles:
+    """Kept for the next table of a loop, where it would take a tenth of the time."""
+
+    def non_models(some: list[str], _: Roles) -> dict[str, str]:
+        content, times = dict(zip(names, contents, strict=True)), Counter(some)
+        return {x: content[x] * (times[x] == 1) for x in some if content[x] != _NUMBERS}
+
+    return assign_roles(columns, names, non_models)
 
 
 def _contents(frame: Any) -> list[str]:
@@ -133,9 +142,9 @@ def rows_of(frame: Any, rows: slice) -> Any:
 
 
 def batch_of(frame: Any, roles: Roles, first_row: int = 0) -> Batch:
-    kind, own = kind_of(frame), {str(each): each for each in names_of(frame)}
+    kind, own = kind_of(frame), _by_text(names_of(frame))
     numbers, labels = ({x: frame[own[x]] for x in each} for each in (roles.numeric, roles.labels))
-    models = [own[each] for each in roles.wide]
+    models = list(map(own.__getitem__, roles.wide))
     if kind is Kind.MAPPING:  # Its columns may come from anywhere.
         labelled = ((f"column {x!r}", frame[x]) for x in needed(frame, roles))
         check_labels("index labels", [(name, labels_along(each, 0)) for name, each in labelled])
@@ -147,10 +156,8 @@ def batch_of(frame: Any, roles: Roles, first_row: int = 0) -> Batch:
         wide = frame.select(models)
     elif kind is Kind.PANDAS_FRAME:
         wide = frame[models]
+    elif kind is Kind.POLARS_FRAME:
+        wide = frame[:, models]
     else:
-        wide = (
-            frame[:, models]
-            if kind is Kind.POLARS_FRAME
-            else stack(map(frame.get, models), models, "table", axis=1)
-        )
+        wide = stack(map(frame.get, models), models, "table", axis=1)
     return Batch(roles, numbers, labels, wide, range(first_row, first_row + length_of(frame)))
