@@ -1,5 +1,7 @@
 """Labels and units decide whether values may pair by position."""
 
+import pickle
+
 import astropy.units
 import duckdb
 import h5py
@@ -188,3 +190,15 @@ def test_batches_must_keep_their_unit():
     with pytest.raises(ValueError, match="accumulator is in meter and the new data in kilometer"):
         accumulator.update(true * units.km, pred * units.km)
     assert accumulator.result().r2 == 0.8
+
+    other = rs.Accumulator()
+    other.update(true * units.km, pred * units.km)
+    for loaded in (
+        rs.Accumulator.from_bytes(accumulator.to_bytes()),
+        pickle.loads(pickle.dumps(accumulator)),
+    ):
+        for wrong in (other, rs.Accumulator.from_bytes(other.to_bytes())):
+            with pytest.raises(ValueError, match="is in meter and the new data in kilometer"):
+                loaded.merge(wrong)
+        loaded.update(true * units.m, pred * units.m)
+        assert loaded.merge(accumulator).result().n == 12

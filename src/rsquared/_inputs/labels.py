@@ -221,8 +221,10 @@ def is_default_dimension(name: Any) -> bool:
 
 
 def check_units(labelled: Sequence[tuple[str, Any]]) -> Any:
-    """Return the one unit of all, or None."""
+    """Return the one unit of all, or None. A unit that was stored is its text."""
     for (name, unit), (other_name, other) in itertools.pairwise(labelled):
+        if str in (type(unit), type(other)):
+            unit, other = str(unit), str(other)
         if type(unit) is not type(other) or unit != other:
             raise ValueError(
                 f"{name} is in {unit!s:.40} and {other_name} in {other!s:.40}. Convert one to the "

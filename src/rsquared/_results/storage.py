@@ -45,6 +45,7 @@ _CHECKSUM = struct.Struct("<I")
 _MOST_CELLS = 2**32  # With no groups yet, no bytes of states vouch for the axes.
 _FIRST_POLICIES = ("raise", "omit", "propagate")
 _KEYS = ("model_axis", "nan_policy", "axes")
+_KEYS_OF_VERSION_3 = {"metrics", "grid", "unit", "keys", "log_weights"}
 _SIGNED = ("true_mean", "pred_mean", "error", "cross")  # No other sum is ever negative.
 
 
@@ -80,6 +81,8 @@ def encode(contents: Contents) -> bytes:
         ]
         if layout.groups is not None:
             header["groups"] = groups_header(layout.groups)
+        if layout.unit is not None:
+            header["unit"] = str(layout.unit)
         body = states.astype("<f8", copy=False).tobytes(order="C")
     if contents.linear is not None:
         fit_intercept, factor, log_weights = contents.linear
@@ -87,20 +90,24 @@ def encode(contents: Contents) -> bytes:
         header["linear"] |= {"log_weights": log_weights} if log_weights else {}
         entries = factor[:, *np.triu_indices(factor.shape[1])].astype("<f8")
         body += entries.tobytes() + bytes(entries.nbytes * (len(entries) == 1))
-    version = 1 + (len(header) > len(_KEYS)) if contents.nan_policy in _FIRST_POLICIES else 3
     if contents.metrics != DEFAULT_METRICS:
-        version, header["metrics"] = 3, contents.metrics._asdict()
+        header["metrics"] = contents.metrics._asdict()
     if contents.over:
-        grid = contents.tally and contents.tally.layout.grid
-        version, header["grid"] = 3, grid_header(contents.over, grid)
-    if "keys" in header.get("groups", ()) or "log_weights" in header.get("linear", ()):
-        version = 3
+        header["grid"] = grid_header(contents.over, contents.tally and contents.tally.layout.grid)
     text = json.dumps(header, separators=(",", ":")).encode()
-    data = _PREFIX.pack(MAGIC, version, len(text), len(body)) + text + body
+    data = _PREFIX.pack(MAGIC, _lowest_version(header), len(text), len(body)) + text + body
     return data + _CHECKSUM.pack(zlib.crc32(data))
 
 
-def decode(data: Any) -> Contents:
+def _lowest_version(header: dict[str, Any]) -> int:
+    keys = {*header, *header.get("groups", ()), *header.get("linear", ())}
+    if keys & _KEYS_OF_VERSION_3 or header["nan_policy"] not in _FIRST_POLICIES:
+        return 3
+    return 1 if len(header) == len(_KEYS) else 2
+
+
+def _unpacked(data: Any) -> tuple[int, Any, bytes]:
+    """The version, the header and the body of bytes that are whole."""
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"expected the bytes of a stored accumulator, not {type(data).__name__}")
     data = bytes(data)
@@ -132,12 +139,19 @@ def decode(data: Any) -> Contents:
         header = json.loads(data[_PREFIX.size : body_start].decode())
     except (ValueError, RecursionError):
         header = None
-    metrics = DEFAULT_METRICS
-    if version > 2 and type(header) is dict and "linear" not in header and "metrics" in header:
-        metrics = _metrics(header.pop("metrics"))
-    over, grid = None, None
-    if version > 2 and type(header) is dict and "linear" not in header and "grid" in header:
-        over, grid = read_grid(header.pop("grid"))
+    return version, header, data[body_start:end]
+
+
+def decode(data: Any) -> Contents:
+    version, header, body = _unpacked(data)
+    metrics, over, grid, unit = DEFAULT_METRICS, None, None, None
+    if version > 2 and type(header) is dict:
+        require_sound(type(header.get("unit", "")) is str, "its unit is not text")
+        unit = header.pop("unit", None)
+        if "linear" not in header and "metrics" in header:
+            metrics = _metrics(header.pop("metrics"))
+        if "linear" not in header and "grid" in header:
+            over, grid = read_grid(header.pop("grid"))
     further_keys = [()] * (version != 2) + [("groups",), ("linear",)] * (version > 1)
     require_sound(
         any(has_keys(header, *_KEYS, *x) for x in further_keys), "its header is unreadable"
@@ -149,15 +163,15 @@ def decode(data: Any) -> Contents:
         "its nan_policy is unknown",
     )
     if "linear" in header:
-        return _linear(header, data[body_start:end])
+        return _linear(header, body, unit)
     groups = read_groups(header["groups"], nan_policy, version) if "groups" in header else None
-    tally = _tally(header["axes"], groups, data[body_start:end], nan_policy, metrics)
+    tally = _tally(header["axes"], groups, body, nan_policy, metrics)
     if over and tally:
         require_sound(
             grid is not None and math.prod(grid.shape) == tally.states.shape[-1], BAD_GRID
         )
         require_sound(tally.layout.has_outputs == bool(grid and grid.shape), BAD_GRID)
-        tally = Tally(tally.states, tally.layout._replace(grid=grid))
+    tally = tally and Tally(tally.states, tally.layout._replace(grid=grid, unit=unit))
     return Contents(model_axis, nan_policy, tally, metrics=metrics, over=over)
 
 
@@ -177,7 +191,7 @@ def _metrics(stored: Any) -> MetricSet:
     return metrics
 
 
-def _linear(header: dict[str, Any], body: bytes) -> Contents:
+def _linear(header: dict[str, Any], body: bytes, unit: str | None) -> Contents:
     stored, nan_policy, invalid = header["linear"], header["nan_policy"], "its factor is invalid"
     log_weights = stored.pop("log_weights", 0.0) if type(stored) is dict else None
     require_sound(type(log_weights) is float and math.isfinite(log_weights), invalid)
@@ -201,7 +215,7 @@ def _linear(header: dict[str, Any], body: bytes) -> Contents:
         with np.errstate(all="ignore"):
             squares = (factor[0] ** 2).sum(axis=0)
         require_sound(np.allclose(squares, sums, rtol=1e-3, atol=SMALLEST_TRUSTED), invalid)
-        tally = Tally(tally.states, tally.layout._replace(noun="feature"))
+        tally = Tally(tally.states, tally.layout._replace(noun="feature", unit=unit))
     return Contents(
         None, nan_policy, tally, Linear(fit_intercept, factor, cast(float, log_weights))
     )
