@@ -25,9 +25,7 @@ def install(python, *requirements):
 def oldest():
     python = python_of("oldest", sys.executable)
     pins = [re.sub(">=", "==", each) for each in FOR_USERS]
-    # Old Dask, PyArrow and matplotlib call what today's pandas and pyparsing have deprecated.
-    quietly = "-W", "ignore::DeprecationWarning"
-    return install(python, "--editable", ".[test]", *pins) and passes(python, *quietly)
+    return install(python, "--editable", ".[test]", *pins) and passes(python)
 
 
 def newest(name, interpreter):
@@ -44,7 +42,9 @@ def newest(name, interpreter):
 
 
 def passes(python, *options):
-    return subprocess.run([python, "-m", "pytest", "-q", "-n", "auto", *options]).returncode == 0
+    # Libraries that are old, or behind their Python, call what others have deprecated.
+    command = [python, "-m", "pytest", "-q", "-n", "auto", "-W", "ignore::DeprecationWarning"]
+    return subprocess.run([*command, *options]).returncode == 0
 
 
 if __name__ == "__main__":

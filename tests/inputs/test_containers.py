@@ -18,6 +18,9 @@ import xarray as xr
 import zarr
 
 import rsquared as rs
+from rsquared._inputs.adapters import stack
+from rsquared._inputs.blocks import as_float64
+from rsquared._inputs.sources import blocks_of
 
 from ..helpers import P, Y, accumulated, assert_same, check_all_interfaces, peak_mib
 from ..oracle import assert_close, assert_scores, exact
@@ -412,3 +415,11 @@ def test_one_model_of_a_mapping_may_differ_in_form(odd, rows):
     true = np.arange(float(rows))
     scores = rs.score(true, {"a": true + 1, "b": odd(true + 2), "c": true + 3})
     assert scores.mae.tolist() == [1, 2, 3]
+
+
+def test_no_view_spans_the_memory_between_columns(rng):
+    """NumPy overflows its stack when it copies such a view into that memory."""
+    first, between, last = memory = rng.normal(size=(3, 50))
+    for _, block in blocks_of(stack([first, last], "ab", "X", 1), (slice(0, 50), slice(0, 2))):
+        assert not np.may_share_memory(block.values, between)
+        assert np.array_equal(as_float64(block), memory[::2].T)

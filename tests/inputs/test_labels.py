@@ -187,7 +187,7 @@ def test_batches_must_keep_their_unit():
     true, pred = np.array([1.0, 2, 3, 4]), np.array([1.0, 2, 3, 5])
     accumulator.update(true[:2] * units.m, pred[:2] * units.m)
     accumulator.update(true[2:], pred[2:])
-    with pytest.raises(ValueError, match="accumulator is in meter and the new data in kilometer"):
+    with pytest.raises(ValueError, match="y_true was in meter, but is now in kilometer"):
         accumulator.update(true * units.km, pred * units.km)
     assert accumulator.result().r2 == 0.8
 
@@ -198,7 +198,38 @@ def test_batches_must_keep_their_unit():
         pickle.loads(pickle.dumps(accumulator)),
     ):
         for wrong in (other, rs.Accumulator.from_bytes(other.to_bytes())):
-            with pytest.raises(ValueError, match="is in meter and the new data in kilometer"):
+            with pytest.raises(ValueError, match="was in meter, but is now in kilometer"):
                 loaded.merge(wrong)
         loaded.update(true * units.m, pred * units.m)
         assert loaded.merge(accumulator).result().n == 12
+
+
+@pytest.mark.parametrize("axis", [None, 0])
+def test_weights_must_keep_their_unit(axis):
+    units, accumulator = astropy.units, rs.Accumulator(axis=axis)
+    accumulator.update(Y, P, Y * units.m**2)
+    with pytest.raises(ValueError, match="sample_weight was in m2, but is now in km2"):
+        accumulator.update(Y, P, Y * units.km**2)
+
+
+@pytest.mark.parametrize("units", [astropy.units, pint.UnitRegistry()], ids=["astropy", "Pint"])
+def test_each_feature_has_a_unit_of_its_own(units, rng):
+    (a, b, noise), linear = rng.normal(size=(3, 50)), rs.LinearAccumulator()
+    y, features = a - b + noise, {"a": a * units.m, "b": b * units.s}
+    linear.update(features, y * units.kg)
+    fit = rs.LinearAccumulator.from_bytes(linear.to_bytes()).fit()
+    design = np.column_stack([a, b, np.ones(50)])
+    np.testing.assert_allclose(fit.predict(features), design @ np.linalg.lstsq(design, y)[0])
+
+    other, converted = rs.LinearAccumulator(), features | {"a": features["a"].to(units.km)}
+    other.update(converted, y * units.kg)
+    for refused in (
+        lambda: linear.update(converted, y * units.kg),
+        lambda: linear.merge(other),
+        lambda: fit.predict(converted),
+        lambda: other.score(fit),
+    ):
+        with pytest.raises(ValueError, match=r"X\['a'\] was in m\w*, but is now in k"):
+            refused()
+    with pytest.raises(ValueError, match="y was in k"):
+        linear.update(features, y * units.g)

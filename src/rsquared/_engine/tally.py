@@ -12,7 +12,7 @@ from .._inputs.faults import resolve_non_finite
 from .._inputs.grid import check_same_grid
 from .._inputs.group_labels import places_among, union
 from .._inputs.job import Layout
-from .._inputs.labels import check_units
+from .._inputs.units import kept_units
 from .limits import physical_memory
 from .merging import merge_states
 
@@ -159,8 +159,6 @@ def aligned(held: Tally, new: Tally) -> Tally:
             + _name_difference(a.model_names, b.model_names, a.noun)
         )
     check_same_grid(a.grid, b.grid)
-    units = ("the accumulator", a.unit), ("the new data", b.unit)
-    unit = check_units([each for each in units if each[1] is not None])
     states = new.states
     if a.model_names and b.model_names and a.model_names != b.model_names:
         states = states.take(model_order(a.model_names, b.model_names, a.noun), axis=-2)
@@ -176,7 +174,7 @@ def aligned(held: Tally, new: Tally) -> Tally:
         "model_names": model_names,
         "output_names": output_names,
     }
-    return Tally(states, a._replace(**names, groups=b.groups, unit=unit))
+    return Tally(states, a._replace(**names, groups=b.groups, units=kept_units(a.units, b.units)))
 
 
 def model_order(wanted: tuple[Any, ...], given: tuple[Any, ...], noun: str = "model") -> list[int]:

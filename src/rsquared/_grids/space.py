@@ -12,9 +12,9 @@ from .._inputs.labels import (
     check_coordinates,
     check_dimensions,
     check_labels,
-    check_units,
 )
 from .._inputs.sources import Source
+from .._inputs.units import one_unit
 
 _MODELS = object()  # The name of a model axis that has none.
 
@@ -56,7 +56,8 @@ def space_of(arguments: Arguments, over: Over) -> Space:
     weights = [] if arguments.weight is None else [(names[2], arguments.weight)]
     named = [(names[0], arguments.true), *given, *weights]
     sources = [_source(data, name) for name, data in named]
-    unit = check_units([pair for each in sources[: 1 + len(given)] for pair in each.units])
+    units = one_unit([pair for each in sources[: 1 + len(given)] for pair in each.units])
+    units = (*units, *(sources[-1].units if weights else ()))
 
     target = sources[0]
     own = tuple(target.axis_names or range(len(target.shape)))
@@ -106,7 +107,7 @@ def space_of(arguments: Arguments, over: Over) -> Space:
         grid = Grid(*grid[:2], tuple(kept), "model" if model is _MODELS else model, others)
     model_names = tuple(pred) if is_mapping else as_tuple(coords[0])
     layout = Layout(
-        has_models, bool(kept), model_names, metrics=arguments.metrics, grid=grid, unit=unit
+        has_models, bool(kept), model_names, metrics=arguments.metrics, grid=grid, units=units
     )
     shape = (len(given) if is_mapping else shape[0], *shape[1:])
     weight = fields[-1] if weights else None

@@ -16,10 +16,10 @@ from .labels import (
     check_columns,
     check_dimensions,
     check_labels,
-    check_units,
     is_default_dimension,
 )
 from .sources import Part, Sliced, Source, as_one_block
+from .units import Units, one_unit
 
 MODEL, OUTPUT = range(ROW)  # A job's first two axes. Kernels take them as outer and cell.
 
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     noun: str = "model"  # what messages call one item of the model axis
     metrics: MetricSet = DEFAULT_METRICS
     grid: Grid | None = None  # if set, the outputs are its cells
-    unit: Any = None  # of the values, if they were quantities
+    units: Units = ()
 
     @property
     def is_one_number(self) -> bool:
@@ -52,6 +52,7 @@ class Arguments(NamedTuple):
     model_axis: int | None = None
     nan_policy: str = "raise"
     metrics: MetricSet = DEFAULT_METRICS
+    noun: str = "model"  # or "feature", for columns that predict nothing themselves
     names: tuple[str, str, str] = ("y_true", "y_pred", "sample_weight")  # for messages
 
 
@@ -134,7 +135,7 @@ def checked_integer(value: Any, name: str, least: int | None = None) -> int | No
 
 def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
     """The labels of a part of the rows may be left to a caller that sees all parts."""
-    y_true, y_pred, sample_weight, groups, model_axis, nan_policy, metrics, names = arguments
+    y_true, y_pred, sample_weight, groups, model_axis, nan_policy, metrics, noun, names = arguments
     true = as_source(y_true, names[0])
     if len(true.shape) not in (1, 2) or true.shape[1:] == (0,):
         raise ValueError(f"y_true must be shaped (n,) or (n, outputs), not {true.shape}")
@@ -161,9 +162,13 @@ def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
         Operand(names[2], weight, (ROW, OUTPUT)[: len(weight.shape)]) if weight else None,
     )
 
-    layout = Layout(MODEL in axes, len(true.shape) == 2 and OUTPUT in axes, metrics=metrics)
-    if units := [*true.units, *pred.units]:
-        layout = layout._replace(unit=check_units(units))
+    layout = Layout(
+        MODEL in axes, len(true.shape) == 2 and OUTPUT in axes, noun=noun, metrics=metrics
+    )
+    if true.units or pred.units or (weight and weight.units):
+        own: Units = [*true.units, *pred.units]
+        own = own if noun == "feature" else one_unit(own)
+        layout = layout._replace(units=(*own, *(weight.units if weight else ())))
     if true.labels or pred.labels or (weight and weight.labels):
         _check_axes(inputs, groups)
         if check_rows:

@@ -220,19 +220,6 @@ def is_default_dimension(name: Any) -> bool:
     return name is None or str(name).startswith("dim_")
 
 
-def check_units(labelled: Sequence[tuple[str, Any]]) -> Any:
-    """Return the one unit of all, or None. A unit that was stored is its text."""
-    for (name, unit), (other_name, other) in itertools.pairwise(labelled):
-        if str in (type(unit), type(other)):
-            unit, other = str(unit), str(other)
-        if type(unit) is not type(other) or unit != other:
-            raise ValueError(
-                f"{name} is in {unit!s:.40} and {other_name} in {other!s:.40}. Convert one to the "
-                "other's unit"
-            )
-    return labelled[0][1] if labelled else None
-
-
 def _distinct(labelled: Labelled) -> list[tuple[str, Any]]:
     distinct: list[tuple[str, Any]] = []
     for name, labels in labelled:

@@ -12,6 +12,7 @@ import numpy as np
 from .._codegen.compiling import address_kernel
 from .._core.variant import DOUBLE_DOUBLE, encoding_of
 from .blocks import Array, Block, as_float64, as_pairs, gathered
+from .units import Units
 
 Index: TypeAlias = tuple[slice, ...]  # one slice for each axis, with its start and stop given
 
@@ -26,7 +27,7 @@ class Source:
     # Of a stack: by axis, the name and labels of every part that has any.
     part_labels: Mapping[int, list[tuple[str, Any]]] = MappingProxyType({})
     axis_names: tuple[Any, ...] | None = None
-    units: Sequence[tuple[str, Any]] = ()  # the name and unit of itself or of each part with one
+    units: Units = ()  # its own, or those of its parts
     categoricals: Sequence[str] = ()  # the names of itself or of those parts that are categorical
     # Set if reading copies: the shape of what the store decodes at once, to be read whole.
     chunks: tuple[int, ...] | None = None
@@ -164,12 +165,18 @@ class Stacked(Source):
         self.piecewise = 2 * len(firsts) > len(addresses)
 
     def simplest(self) -> Source:
-        """One strided array if the parts are evenly spaced, as the columns of a matrix are."""
-        gaps = self._addresses[1:] - self._addresses[:-1]
-        first = self._parts[0]
+        """One strided array if the parts are evenly spaced and touch, as a matrix's columns do.
+
+        With free memory between them, NumPy would take each copy that it put there to overlap
+        the array, and make another until the stack ran out.
+        """
+        gaps, first = self._addresses[1:] - self._addresses[:-1], self._parts[0]
         if len(self._runs) > 2 or isinstance(first, Source) or np.count_nonzero(gaps != gaps[:1]):
             return self
-        strides = _insert(first.strides, self._axis, int(gaps[0]) if gaps.size else 0)
+        gap, (start, stop) = int(gaps[0]) if gaps.size else 0, np.lib.array_utils.byte_bounds(first)
+        if abs(gap) > stop - start:
+            return self
+        strides = _insert(first.strides, self._axis, gap)
         values = np.lib.stride_tricks.as_strided(first, self.shape, strides, writeable=False)
         return InMemory(Block(values), owner=self._parts)
 

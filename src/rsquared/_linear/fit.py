@@ -14,6 +14,7 @@ from .._inputs.blocks import Array
 from .._inputs.faults import load
 from .._inputs.labels import as_tuple, check_labels
 from .._inputs.sources import everything
+from .._inputs.units import kept_units
 from .._results import display
 from .._results.options import checked_confidence
 from .._results.scores import FTest
@@ -224,6 +225,7 @@ class LinearFit:
         if len(source.shape) != 2:
             raise ValueError(f"X must be shaped (n, features), not {source.shape}")
         check_labels("index labels", source.part_labels.get(1 - axis, ()))
+        kept_units(self._design.moments.tally.layout.units, source.units)
         columns = _columns_of(
             self, as_tuple(source.labels.get(axis)), source.shape[axis], by_position=True
         )
@@ -282,6 +284,7 @@ def coefficients_of(given: Any, intercept: Any, moments: Moments) -> tuple[Any, 
         raise ValueError("a fit has its own intercept, so leave intercept= out")
     coef = np.zeros((len(fits), moments.features))
     for row, each in zip(coef, fits, strict=True):
+        kept_units(each._design.moments.tally.layout.units, moments.tally.layout.units)
         row[_columns_of(each, moments.names, moments.features)] = each.coef
     if isinstance(given, LinearFit):
         return coef[0], given.intercept

@@ -127,7 +127,9 @@ def moments_of(x: Any, y: Any, weight: Any, nan_policy: str) -> Moments:
     )
     names = "y", "X", "sample_weight"
     batches = batches_of(
-        Arguments(y, x, weight, None, 1 if is_matrix else None, nan_policy, names=names)
+        Arguments(
+            y, x, weight, None, 1 if is_matrix else None, nan_policy, noun="feature", names=names
+        )
     )
     features, outputs, _ = batches.outline.shape
     if outputs > 1:
@@ -143,7 +145,7 @@ def _of_job(job: Job) -> Moments:
             f"{categoricals[0]} is categorical, and its categories are no quantities. Give each a "
             "column of its own (with get_dummies), or convert it to numbers"
         )
-    layout = Layout(True, False, job.layout.model_names, noun="feature")
+    layout = Layout(True, False, job.layout.model_names, noun="feature", units=job.layout.units)
     job, (features, _, rows) = job._replace(layout=layout, may_propagate=False), job.shape
     step, total = max(_WINDOW_VALUES // (features + 1), 4 * features), None
     omits = job.nan_policy != "raise"

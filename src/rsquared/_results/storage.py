@@ -25,6 +25,7 @@ from .._inputs.grid import Over
 from .._inputs.group_labels import Groups
 from .._inputs.job import Layout
 from .._inputs.labels import one_nan
+from .._inputs.units import Units
 from .stored_labels import (
     BAD_GRID,
     grid_header,
@@ -45,7 +46,7 @@ _CHECKSUM = struct.Struct("<I")
 _MOST_CELLS = 2**32  # With no groups yet, no bytes of states vouch for the axes.
 _FIRST_POLICIES = ("raise", "omit", "propagate")
 _KEYS = ("model_axis", "nan_policy", "axes")
-_KEYS_OF_VERSION_3 = {"metrics", "grid", "unit", "keys", "log_weights"}
+_KEYS_OF_VERSION_3 = {"metrics", "grid", "units", "keys", "log_weights"}
 _SIGNED = ("true_mean", "pred_mean", "error", "cross")  # No other sum is ever negative.
 
 
@@ -81,8 +82,8 @@ def encode(contents: Contents) -> bytes:
         ]
         if layout.groups is not None:
             header["groups"] = groups_header(layout.groups)
-        if layout.unit is not None:
-            header["unit"] = str(layout.unit)
+        if layout.units:
+            header["units"] = {name: str(unit) for name, unit in layout.units}
         body = states.astype("<f8", copy=False).tobytes(order="C")
     if contents.linear is not None:
         fit_intercept, factor, log_weights = contents.linear
@@ -144,10 +145,9 @@ def _unpacked(data: Any) -> tuple[int, Any, bytes]:
 
 def decode(data: Any) -> Contents:
     version, header, body = _unpacked(data)
-    metrics, over, grid, unit = DEFAULT_METRICS, None, None, None
+    metrics, over, grid, units = DEFAULT_METRICS, None, None, _units({})
     if version > 2 and type(header) is dict:
-        require_sound(type(header.get("unit", "")) is str, "its unit is not text")
-        unit = header.pop("unit", None)
+        units = _units(header.pop("units", {}))
         if "linear" not in header and "metrics" in header:
             metrics = _metrics(header.pop("metrics"))
         if "linear" not in header and "grid" in header:
@@ -163,7 +163,7 @@ def decode(data: Any) -> Contents:
         "its nan_policy is unknown",
     )
     if "linear" in header:
-        return _linear(header, body, unit)
+        return _linear(header, body, units)
     groups = read_groups(header["groups"], nan_policy, version) if "groups" in header else None
     tally = _tally(header["axes"], groups, body, nan_policy, metrics)
     if over and tally:
@@ -171,8 +171,14 @@ def decode(data: Any) -> Contents:
             grid is not None and math.prod(grid.shape) == tally.states.shape[-1], BAD_GRID
         )
         require_sound(tally.layout.has_outputs == bool(grid and grid.shape), BAD_GRID)
-    tally = tally and Tally(tally.states, tally.layout._replace(grid=grid, unit=unit))
+    tally = tally and Tally(tally.states, tally.layout._replace(grid=grid, units=units))
     return Contents(model_axis, nan_policy, tally, metrics=metrics, over=over)
+
+
+def _units(stored: Any) -> Units:
+    is_text = type(stored) is dict and all(type(each) is str for each in stored.values())
+    require_sound(is_text, "its units are invalid")
+    return tuple(stored.items())
 
 
 def _metrics(stored: Any) -> MetricSet:
@@ -191,7 +197,7 @@ def _metrics(stored: Any) -> MetricSet:
     return metrics
 
 
-def _linear(header: dict[str, Any], body: bytes, unit: str | None) -> Contents:
+def _linear(header: dict[str, Any], body: bytes, units: Units) -> Contents:
     stored, nan_policy, invalid = header["linear"], header["nan_policy"], "its factor is invalid"
     log_weights = stored.pop("log_weights", 0.0) if type(stored) is dict else None
     require_sound(type(log_weights) is float and math.isfinite(log_weights), invalid)
@@ -215,7 +221,7 @@ def _linear(header: dict[str, Any], body: bytes, unit: str | None) -> Contents:
         with np.errstate(all="ignore"):
             squares = (factor[0] ** 2).sum(axis=0)
         require_sound(np.allclose(squares, sums, rtol=1e-3, atol=SMALLEST_TRUSTED), invalid)
-        tally = Tally(tally.states, tally.layout._replace(noun="feature", unit=unit))
+        tally = Tally(tally.states, tally.layout._replace(noun="feature", units=units))
     return Contents(
         None, nan_policy, tally, Linear(fit_intercept, factor, cast(float, log_weights))
     )
