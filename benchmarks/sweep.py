@@ -41,10 +41,8 @@ def on_arrays(rng, function, metrics=("r2",)):
         "omit": dtype != "int32" and rng.random() < 0.15,
     }
     notes = [*(name for name, is_on in options.items() if is_on), *metrics[1:]]
-    name, shape = (
-        ", ".join([f"{models} × {rows} × {outputs}", dtype, *notes]),
-        (models, rows, outputs),
-    )
+    name = ", ".join([f"{models} × {rows} × {outputs}", dtype, *notes])
+    shape = (models, rows, outputs)
     return name, lambda: arrays.any_arrays(function, shape, dtype, metrics=metrics, **options)
 
 
@@ -78,10 +76,8 @@ def on_tables(rng, keys):
 
 def dimensions(rng):
     models, dim = size(rng, 1, 20), [["time"], ["lat", "lon"]][rng.integers(2)]
-    shape, is_weighted = (
-        (size(rng, 10, 500), size(rng, 4, 90), size(rng, 4, 180)),
-        rng.random() < 0.3,
-    )
+    shape = (size(rng, 10, 500), size(rng, 4, 90), size(rng, 4, 180))
+    is_weighted = rng.random() < 0.3
     name = f"{models} × {shape} over {dim}" + ", weighted" * is_weighted
     return name, lambda: grids.grid(dim, models=models, shape=shape, is_weighted=is_weighted)(1)
 
@@ -93,11 +89,9 @@ def rolling(rng):
 
 
 def compare(rng):
-    models, dtype, axis = (
-        size(rng, 2, 10**4),
-        rng.choice(["float64", "float32"]),
-        int(rng.integers(2)),
-    )
+    models = size(rng, 2, 10**4)
+    dtype = rng.choice(["float64", "float32"])
+    axis = int(rng.integers(2))
     rows = size(rng, 100, MOST_VALUES // models)
     name = f"{models} × {rows}, {dtype}" + ", in_columns" * axis
     return name, lambda: evaluation.compare(dtype, axis, models, rows)(1)

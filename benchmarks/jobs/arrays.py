@@ -196,10 +196,8 @@ def any_arrays(
 
 def in_a_container(kind, models, rows):
     """Each peer gets the columns as that container holds them."""
-    true, columns = (
-        noise((rows,), "f8", 1),
-        [noise((rows,), "f8", 2 + x % 7) for x in range(models)],
-    )
+    true = noise((rows,), "f8", 1)
+    columns = [noise((rows,), "f8", 2 + x % 7) for x in range(models)]
     held = CONTAINERS[kind]({f"m{at}": each for at, each in enumerate(columns)})
 
     def numpy():

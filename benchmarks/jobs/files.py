@@ -115,10 +115,8 @@ def on_dask(models, rows, chunks, *, processes):
                 silence_logs=50,
             )
         rng, shape = da.random.default_rng(0), (models // chunks[0], length // chunks[1])
-        y, p = (
-            rng.normal(size=length, chunks=shape[1]),
-            rng.normal(size=(models, length), chunks=shape),
-        )
+        y = rng.normal(size=length, chunks=shape[1])
+        p = rng.normal(size=(models, length), chunks=shape)
         y, p = y.persist(), p.persist()
         if client:
             distributed.wait([y, p])

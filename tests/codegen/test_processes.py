@@ -52,6 +52,16 @@ def start(tmp_path):
             process.kill()
 
 
+def seconds_to_stop(process, after):
+    """From a Ctrl-C, which comes so many seconds into the call."""
+    assert process.stdout.readline() == "calling\n"
+    time.sleep(after)
+    process.send_signal(signal.SIGINT)
+    sent = time.monotonic()
+    assert process.stdout.readline() == "stopped\n"
+    return time.monotonic() - sent
+
+
 def output(process):
     printed, errors = process.communicate(timeout=300)
     assert process.returncode == 0, errors
@@ -161,12 +171,7 @@ def test_ctrl_c_stops_a_long_call_and_leaves_the_accumulator_whole(start, thread
         print(rs.r2_score(np.tile(Y, 2**19), np.tile(Y, 2**19)))
     """
     process = start(code)
-    assert process.stdout.readline() == "calling\n"
-    time.sleep(0.5)
-    process.send_signal(signal.SIGINT)
-    sent = time.monotonic()
-    assert process.stdout.readline() == "stopped\n"
-    assert time.monotonic() - sent < 1
+    assert seconds_to_stop(process, after=0.5) < 1
     assert output(process) == "1.0"
 
 
@@ -196,12 +201,7 @@ def test_ctrl_c_is_noticed_within_a_second(start, tmp_path, name):
     code += f"try:\n print('calling', flush=True); {call}\n"
     code += "except KeyboardInterrupt:\n print('stopped', flush=True)\nprint(rs.r2_score(Y, P))"
     process = start(code, **{"NUMBA_CACHE_DIR": tmp_path / "cold"} if name == "compiling" else {})
-    assert process.stdout.readline() == "calling\n"
-    time.sleep(0.7)
-    process.send_signal(signal.SIGINT)
-    sent = time.monotonic()
-    assert process.stdout.readline() == "stopped\n"
-    assert time.monotonic() - sent < 1
+    assert seconds_to_stop(process, after=0.7) < 1
     assert process.stdout.read() == "0.8\n"
     assert process.wait() == 0
 

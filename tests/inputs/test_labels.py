@@ -217,7 +217,7 @@ def test_each_feature_has_a_unit_of_its_own(units, rng):
     (a, b, noise), linear = rng.normal(size=(3, 50)), rs.LinearAccumulator()
     y, features = a - b + noise, {"a": a * units.m, "b": b * units.s}
     linear.update(features, y * units.kg)
-    fit = rs.LinearAccumulator.from_bytes(linear.to_bytes()).fit()
+    fit = pickle.loads(pickle.dumps(rs.LinearAccumulator.from_bytes(linear.to_bytes()).fit()))
     design = np.column_stack([a, b, np.ones(50)])
     np.testing.assert_allclose(fit.predict(features), design @ np.linalg.lstsq(design, y)[0])
 

@@ -35,6 +35,7 @@ MODELS, KEYS = ["^m.*$", 'm "b"', "mc"], ["site", "day"]
 def engine(request, monkeypatch):
     monkeypatch.setattr(engines, "_FEWEST_BATCH_ROWS", 100)
     monkeypatch.setattr(engines, "_BATCH_VALUES", 250)
+    monkeypatch.setattr(engines, "_JOINED_ROWS", 62)
     return ENGINES[request.param]
 
 

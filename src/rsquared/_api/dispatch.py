@@ -31,9 +31,11 @@ def _request(names: Any, nan_policy: Any, is_stream: bool) -> StatesRequest:
 def request_for(metrics: Any, nan_policy: Any, is_stream: bool = False) -> StatesRequest:
     """The same object for the same arguments, so that its plans are found again."""
     try:
-        return _request(tuple(metrics) if type(metrics) is list else metrics, nan_policy, is_stream)
+        names = metrics if metrics is None or isinstance(metrics, str) else tuple(metrics)
+        return _request(names, nan_policy, is_stream)
     except TypeError:  # Something cannot be hashed.
-        return _request(checked_metrics(metrics).names, checked_nan_policy(nan_policy), is_stream)
+        nan_policy = checked_nan_policy(nan_policy)
+        return _request(checked_metrics(metrics).names, nan_policy, is_stream)
 
 
 def tally(

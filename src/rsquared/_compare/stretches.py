@@ -53,11 +53,8 @@ def most_stretches(models: int) -> int:
 def _merged_runs(states: Array, starts: Array) -> Array:
     lengths = np.diff(starts, append=states.shape[1])
     runs = np.zeros((len(states), lengths.max(), len(starts)))
-    runs[
-        :,
-        np.arange(states.shape[1]) - starts.repeat(lengths),
-        np.arange(len(starts)).repeat(lengths),
-    ] = states
+    run = np.arange(len(starts)).repeat(lengths)
+    runs[:, np.arange(len(run)) - starts[run], run] = states
     total = np.empty((len(states), 1, len(starts)))
     merge_states(LEAN, None, total, runs)
     return total[:, 0]

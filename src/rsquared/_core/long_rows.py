@@ -45,11 +45,9 @@ def _choose_shifts(variant: Variant, panel: Panel, block: RowRange, vector: Cell
 
 def _add_block(variant: Variant, panel: Panel, block: RowRange, vector_count: Value) -> None:
     """Sweep every vector at first; after that, only one that lost digits."""
-    merged_vectors, attempts, stop = (
-        Variable(simd.index(0)),
-        Variable(simd.index(0)),
-        Variable(vector_count),
-    )
+    merged_vectors = Variable(simd.index(0))
+    attempts = Variable(simd.index(0))
+    stop = Variable(vector_count)
     done = Variable(simd.truth(False))
     for _ in loop(0, 2**62, until=done):
         sweep(variant, panel, block, merged_vectors.get(), stop.get())

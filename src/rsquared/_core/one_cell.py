@@ -25,11 +25,6 @@ def _variant(inputs: Inputs[Reader], fields: Fields, careful: bool = True) -> Va
     return Variant(*inputs.map(lambda each: each.encoding), fields, careful=careful)
 
 
-def _first_row() -> Position:
-    zero = simd.index(0)
-    return Position(zero, zero, zero)
-
-
 def _row(inputs: Inputs[Reader], at: Position) -> RowValues:
     return RowValues.of(inputs.map(lambda each: each.scalar(at)))
 
@@ -45,7 +40,7 @@ def add_vectors(
 ) -> TracedState:
     """The state with the rows added. A bad weight makes its weight NaN."""
     variant = _variant(inputs, fields_of(state), careful=careful)
-    return add_range(variant, state, inputs, _first_row(), rows)
+    return add_range(variant, state, inputs, Position.origin(), rows)
 
 
 def add_range(
@@ -80,7 +75,7 @@ def lean_metrics(
 
     # One block needs no merge, which would take as long as summing 100 rows.
     with when((rows > 0) & (rows <= quick.block_rows)):
-        first = _first_row()
+        first = Position.origin()
         shifts = {"true": as_shift(quick, "true", _row(inputs, first).true)}
         sums = _sums(quick, inputs, first, rows)(shifts)
         state = block_state(quick, sums, shifts, rows.cast("sitofp", DOUBLE))

@@ -24,6 +24,10 @@ class Position(NamedTuple):
     cell: Value
     row: Value
 
+    @classmethod
+    def origin(cls) -> "Position":
+        return cls(*[simd.index(0)] * 3)
+
 
 class Reader(NamedTuple):
     """One of the target, the predictions and the weights."""

@@ -38,10 +38,8 @@ class StateArrays(NamedTuple):
     outer: Value
 
     def read(self, fields: Fields, cell: Value, lanes: int, stop_cell: Value) -> TracedState:
-        state, cells = (
-            Wides(empty_state(fields, lanes)),
-            _Cells(self.before, self.outer, cell, lanes),
-        )
+        state = Wides(empty_state(fields, lanes))
+        cells = _Cells(self.before, self.outer, cell, lanes)
         with when(self.before.address.differs(0)):
             state.set(from_words(fields, cells.read(2 * len(fields), stop_cell)))
         return state.get()

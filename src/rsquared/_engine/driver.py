@@ -1,4 +1,4 @@
-"""Accumulate a job: tile by tile in general, or by a plan if it is one block of plain arrays."""
+"""Accumulate any job, tile by tile."""
 
 import numpy as np
 
@@ -9,8 +9,6 @@ from .._inputs.job import MODEL, Job
 from . import feed
 from .adding import add_blocks, walk_for
 from .folding import add_interleaved, are_interleaved
-
-_empty = np.empty
 
 
 def accumulate(job: Job) -> Array:

@@ -51,11 +51,7 @@ class Merge(NamedTuple):
             arrays = StateArrays(views.before, views.after, outer)
             total = Wides(arrays.read(fields, cell, _LANES, cells))
             for part in loop(outer, parts.shape[1], outers):
-                total.set(
-                    merge(
-                        total.get(),
-                        StateArrays(parts, parts, part).read(fields, cell, _LANES, cells),
-                    )
-                )
+                other = StateArrays(parts, parts, part).read(fields, cell, _LANES, cells)
+                total.set(merge(total.get(), other))
             finite.set(arrays.write(total.get(), cell, cells) & finite.get())
         return flag_if(~finite.get(), NOT_FINITE)

@@ -68,16 +68,12 @@ class _StatesPlan:
         self._is_transposed = walk.cell_axis == MODEL and outers * cells > 1
         are_vectors = all(len(each.axes) == 1 for each in job.inputs.present)
         self._reorder = None if are_vectors else feed.reorderer(job, walk.cell_axis)
-        self._call, self._most_rows = (
-            self._kernel.call,
-            rows_for_one_thread(self._variant, outers * cells),
-        )
+        self._call = self._kernel.call
+        self._most_rows = rows_for_one_thread(self._variant, outers * cells)
         # A panel would take its shift from its first state, and panels follow the threads.
         self._merges_after = outers * cells > 1 and not self._variant.short_rows
-        self._direct_rows, self._held_shape = (
-            self._most_rows * are_vectors,
-            (self._shape[0], *job.shape[:ROW]),
-        )
+        self._direct_rows = self._most_rows * are_vectors
+        self._held_shape = (self._shape[0], *job.shape[:ROW])
 
     def run(self, true: Any, pred: Any, weight: Any, held: Any) -> tuple[Any, Layout] | None:
         """`held` are states to add to, with their layout, or None."""
@@ -98,10 +94,8 @@ class _StatesPlan:
         return states, self._layout
 
     def add(self, true: Any, pred: Any, weight: Any, before: Array | None) -> tuple[Array, bool]:
-        after, before = (
-            _empty(self._shape),
-            before.mT if self._is_transposed and before is not None else before,
-        )
+        after = _empty(self._shape)
+        before = before.mT if self._is_transposed and before is not None else before
         a, b, c = self._reorder(true, pred, weight) if self._reorder else (true, pred, weight)
         start = None if self._merges_after else before
         if len(true) < self._most_rows:

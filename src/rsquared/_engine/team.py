@@ -42,9 +42,8 @@ SHARED_FROM = 2**17
 _TAKEN, _POSTED, _VISITORS = 0, 8, 16  # the words of a board
 _FUNCTION, _SEATS, _ARGUMENTS = 0, 8, 16  # those of a posted call
 _VIEW_COUNT, _VIEW_BYTES = 1 + len(Views._fields), 56
-_POLLS_BEFORE_SLEEP = (
-    500  # About 0.2 ms: it bridges the tiles of a job and the calls of a hot loop.
-)
+# About 0.2 ms: it bridges the tiles of a job and the calls of a hot loop.
+_POLLS_BEFORE_SLEEP = 500
 
 
 def run_task(

@@ -126,9 +126,8 @@ class Cells:
         if self.mark is None:
             are_both = self.settle_mark(cells)
             for mark in ",." if self.mark is None else ():
-                if (
-                    at := _first(has_mark := pc.and_(are_both, pc.match_substring(cells, mark)))
-                ) < 0:
+                has_mark = pc.and_(are_both, pc.match_substring(cells, mark))
+                if (at := _first(has_mark)) < 0:
                     continue
                 if mark == "," or (self._may_group_by_points and not pc.all(has_mark).as_py()):
                     raise ValueError(
@@ -151,11 +150,9 @@ class Cells:
 
 def _counts_rows(cells: Any) -> bool:
     start = (cells[0].as_py() or "").strip() if len(cells) >= _FEWEST_NUMBERED else ""
-    if not re.fullmatch(r"[0-9]{1,18}", start) or (cells[1].as_py() or "").strip() != str(
-        int(start) + 1
-    ):
+    if not re.fullmatch(r"[0-9]{1,18}", start):
         return False
-    return all((x or "").strip() == str(y) for y, x in enumerate(cells.to_pylist(), int(start)))
+    return all((x.as_py() or "").strip() == str(y) for y, x in enumerate(cells, int(start)))
 
 
 def may_be_rounded(values: Any) -> bool:

@@ -146,10 +146,8 @@ def _non_models(
             sampled.append(name)
     if not sampled or first is None:
         return found
-    sample = next(filter(len, reader.stream(first, [*sampled, *roles.numeric[:1]], SAMPLE_ROWS)))[
-        :SAMPLE_ROWS
-    ]
-    texts = {}
+    tables = reader.stream(first, [*sampled, *roles.numeric[:1]], SAMPLE_ROWS)
+    sample, texts = next(filter(len, tables))[:SAMPLE_ROWS], {}
     for name in sample.column_names:
         if not pa.types.is_nested((column := sample[name]).type):
             texts[name] = decoded(column).cast(pa.string())
@@ -186,11 +184,9 @@ def plan(
             runs.append(_Run(range(number, number + 1), rows))
 
     pieces: list[ColumnarPiece] = []
-    row, share, kept = (
-        1,
-        path.stat().st_size / max(1, len(runs)),
-        reader if is_alone and not is_shared else None,
-    )
+    row = 1
+    share = path.stat().st_size / max(1, len(runs))
+    kept = reader if is_alone and not is_shared else None
     for run in runs:
         # The rows after a streamed part have no known numbers, so they stay in its piece.
         is_full = pieces and (row - pieces[-1].first_row) * len(roles.models) >= _PIECE_VALUES

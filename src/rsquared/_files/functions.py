@@ -16,6 +16,7 @@ from .._engine.tally import Tally
 from .._inputs.job import checked_integer
 from .._results.options import checked_confidence
 from .._results.scores import Scores
+from .._tables.batches import Reduction
 from .._tables.columns import ROW_NUMBER
 from .._tables.engines import as_table
 from .._tables.functions import TableOptions, Wanted, checked_options, texts
@@ -125,9 +126,8 @@ def outcome_of_files(
         if truth is None and set(own.values()) == {"npy"}:
             from . import npy
 
-            return goal.outcome(
-                files.over(npy.plan(list(own), reading, columns), goal.read, goal.join)
-            )
+            pieces = npy.plan(list(own), reading, columns)
+            return goal.outcome(files.over(pieces, Reduction(goal.read, goal.join)))
         if isinstance(truth, str | os.PathLike | list | tuple):
             truth = Files(_with_formats(truth, stack), reading)
             # A pattern for the predictions may well match the truth too.

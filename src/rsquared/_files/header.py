@@ -89,16 +89,13 @@ def _candidates(path: Path, reading: Reading, wanted: str) -> Iterator[Dialect]:
     lines: Iterator[tuple[str, int]] = itertools.islice(
         _lines(path, reading), reading.skip_rows, None
     )
-    left, key = (
-        _MOST_LINES_ABOVE if reading.skip_rows is None else 1,
-        wanted.strip().casefold().replace('"', ""),
-    )
+    left = _MOST_LINES_ABOVE if reading.skip_rows is None else 1
+    key = wanted.strip().casefold().replace('"', "")
     while left and (found := next(lines, None)):
         line, end = found
         left -= reading.skip_rows is not None or not line.startswith("#")
-        if not (reading.header and '"' in line) and not (
-            key in line.casefold() if reading.header else line.strip()
-        ):
+        may_have_name = '"' in line or key in line.casefold()
+        if not (may_have_name if reading.header else line.strip()):
             continue
         lines, ahead, next_lines = itertools.tee(lines, 3)
         if line.startswith("#") and next(next_lines, ("",))[0].startswith("# "):
@@ -136,9 +133,8 @@ def _are_units(dialect: Dialect, wanted: str, reading: Reading) -> bool:
     at, content = dialect.names.index(matching(wanted, dialect.names)[0]), Cells(reading).content
     if is_number(first[at]) or matching(wanted, first) or not _UNIT.fullmatch(first[at].strip()):
         return False
-    return content(pa.array([first[at]])) == content(pa.array(first)) == "text" and not content(
-        pa.array([second[at]])
-    )
+    cell, row, below = (content(pa.array(each)) for each in ([first[at]], first, [second[at]]))
+    return cell == row == "text" and not below
 
 
 def find_dialect(path: Path, reading: Reading, wanted: str) -> Dialect:

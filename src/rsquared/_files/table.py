@@ -16,7 +16,7 @@ from .._cluster.reduction import reduce_on
 from .._extras import require
 from .._inputs.labels import scrambled
 from .._results.display import listed
-from .._tables.batches import Batch, Result, fold, joined_if_any
+from .._tables.batches import Batch, Reduction, Result
 from .._tables.columns import Columns, Roles
 from .errors import naming
 from .paths import Format, model_name
@@ -33,14 +33,9 @@ class Files(NamedTuple):
     model_per_file: bool = False
     shards: bool = False  # Else two files with the same targets are refused.
 
-    def reduce(
-        self,
-        columns: Columns,
-        read: Callable[[Batch], Result],
-        join: Callable[[Result, Result], Result],
-    ) -> Result | None:
+    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
         may_be_models = not (self.shards or columns.on or columns.model_column)
-        return self.over(self._pieces(columns), read, join, may_be_models and len(self.paths) > 1)
+        return self.over(self._pieces(columns), how, may_be_models and len(self.paths) > 1)
 
     def _pieces(self, columns: Columns) -> list[Any]:
         require("pyarrow", "files")
@@ -79,19 +74,15 @@ class Files(NamedTuple):
         return pieces
 
     def over(
-        self,
-        pieces: Sequence[Piece],
-        read: Callable[[Any], Result],
-        join: Callable[[Result, Result], Result],
-        checks_targets: bool = False,
+        self, pieces: Sequence[Piece], how: Reduction[Result], checks_targets: bool = False
     ) -> Result | None:
         leaf, joined = (
-            functools.partial(_read, read, join, checks_targets),
-            functools.partial(_joined, join),
+            functools.partial(_read, how, checks_targets),
+            functools.partial(_joined, how),
         )
         with _progress_bar(sum(x.size for x in pieces), self.progress) as advance:
             if self.client is None or not pieces:
-                found = fold(joined, (leaf(piece, advance) for piece in pieces))
+                found = Reduction(functools.partial(leaf, advance=advance), joined).over(pieces)
             else:
                 delayed = require("dask", "dask").delayed
                 leaves = [delayed(functools.partial(leaf, piece, float))() for piece in pieces]
@@ -146,26 +137,20 @@ class _FromFiles(NamedTuple):
     digests: tuple[tuple[Path, int], ...]  # of the targets of each piece
 
 
-def _read(
-    read: Callable[[Any], Any],
-    join: Callable[[Any, Any], Any],
-    checks_targets: bool,
-    piece: Piece,
-    advance: Advance,
-) -> _FromFiles:
+def _read(how: Reduction[Any], checks_targets: bool, piece: Piece, advance: Advance) -> _FromFiles:
     result, digest = None, 0
     with naming(piece.path):
         for batch, size in piece.batches():
-            result = joined_if_any(join, result, read(batch))
+            result = how.join_if_any(result, how.read(batch))
             digest += _digest(batch) if checks_targets else 0
             advance(size)
     return _FromFiles(piece.path, result, ((piece.path, digest),) * checks_targets)
 
 
-def _joined(join: Callable[[Any, Any], Any], held: _FromFiles, new: _FromFiles) -> _FromFiles:
+def _joined(how: Reduction[Any], held: _FromFiles, new: _FromFiles) -> _FromFiles:
     with naming(new.path):
         return _FromFiles(
-            held.path, joined_if_any(join, held.result, new.result), held.digests + new.digests
+            held.path, how.join_if_any(held.result, new.result), held.digests + new.digests
         )
 
 

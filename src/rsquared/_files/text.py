@@ -35,10 +35,8 @@ class TextFile(NamedTuple):
 
     def batches(self) -> Iterator[tuple[Batch, float]]:
         roles, cells, totals = self.roles, Cells(self.reading, self.dialect.separator), Totals()
-        numeric, empty = (
-            roles.numeric + roles.wide,
-            [x for x, y in roles.left_out.items() if y == EMPTY],
-        )
+        numeric = roles.numeric + roles.wide
+        empty = [x for x, y in roles.left_out.items() if y == EMPTY]
         summed = numeric if roles.weight is None else [numeric[0], *numeric[2:]]
         first_cells = [
             cell.strip()
@@ -51,10 +49,8 @@ class TextFile(NamedTuple):
         taken, half = {*numeric, *roles.labels, *empty}, _MOST_WITNESSES // 2
         others = [name for name in self.dialect.names if name not in taken]
         texts, witnesses = roles.labels + empty, list(dict.fromkeys(others[:half] + others[-half:]))
-        parser, mark = (
-            _Parser(self.reading, self.dialect, numeric, texts, witnesses),
-            cells.mark or ".",
-        )
+        parser = _Parser(self.reading, self.dialect, numeric, texts, witnesses)
+        mark = cells.mark or "."
 
         def attempt(item: tuple[bytes, int]) -> tuple[bytes, int, Any]:
             return *item, parser.typed(item[0], mark)
@@ -79,10 +75,8 @@ class TextFile(NamedTuple):
                 raise ValueError(
                     f"column {filled[0]!r} is empty only at first. Name the models in predictions="
                 )
-            numbers, models = (
-                dict(zip(roles.numeric, values, strict=False)),
-                values[len(roles.numeric) :],
-            )
+            numbers = dict(zip(roles.numeric, values, strict=False))
+            models = values[len(roles.numeric) :]
             totals.add([*values[:1], *values[1 + (roles.weight is not None) :][:3]], rows)
             wide = None
             if len(models):
@@ -169,9 +163,8 @@ class _Parser:
 
     def typed(self, block: bytes, mark: str) -> tuple[Any, Any] | None:
         """The table and a matrix of its numbers, or None if any cell needs a closer look."""
-        if not self._may_type or (
-            block.startswith(b"#") or b"\n#" in block if b"#" in block else False
-        ):
+        has_comment = b"#" in block and (block.startswith(b"#") or b"\n#" in block)
+        if has_comment or not self._may_type:
             return None
         missing = [
             "",

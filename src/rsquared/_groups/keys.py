@@ -52,9 +52,7 @@ class Column(NamedTuple):
     chunks: list[Chunk]
     decode: Callable[[Array], Array]  # keys, from the address and the length of each
     integer_type: np.dtype[Any] | None = None  # set if keys are integers in native byte order
-    name: Callable[[Array], Array] | None = (
-        None  # the labels that keys stand for, if not themselves
-    )
+    name: Callable[[Array], Array] | None = None  # the labels, if they are not the keys themselves
     dictionary: "Column | None" = None  # if set, keys are rows of this column
 
 

@@ -92,7 +92,7 @@ class _Work:
 
     def _down(self, columns: Inputs[list[Reader]], row: Value) -> RowValues:
         def read(own: list[Reader]) -> list[Wide]:
-            return [each.scalar_on(Position(*[simd.index(0)] * 3), row) for each in own]
+            return [each.scalar_on(Position.origin(), row) for each in own]
 
         def packed(values: list[Wide]) -> Wide:
             if not (lanes := self._task.lanes):
@@ -138,7 +138,7 @@ class _Work:
             for row in loop(first.get(), stop, until=is_spent):
                 self._task.coding.prefetch(self._given.codes, row + rows_ahead)
                 for each in itertools.chain(*columns.present):
-                    simd.prefetch(each.address_on(Position(*[simd.index(0)] * 3), row + rows_ahead))
+                    simd.prefetch(each.address_on(Position.origin(), row + rows_ahead))
                 first.set(row + 1)
                 running.try_to_add(
                     variant,

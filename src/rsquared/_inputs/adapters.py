@@ -64,11 +64,7 @@ def _from_buffer(data: Any, name: str) -> Source:
         part = data[index]
         try:
             array = np.from_dlpack(part, device="cpu")
-        except (
-            BufferError,
-            RuntimeError,
-            TypeError,
-        ):  # as for bfloat16, which NumPy cannot receive
+        except (BufferError, RuntimeError, TypeError):  # NumPy cannot receive bfloat16.
             array = np.asarray(part)
         return as_block(array, name)
 

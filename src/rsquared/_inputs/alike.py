@@ -45,11 +45,9 @@ def _compare_all(objects: View, addresses: View) -> Value:
     def axes(array: Value) -> Value:
         return simd.load(array + ARRAY_OBJECT.ndim, ir.IntType(32)).cast("sext", INDEX)
 
-    first, differs, found = (
-        word(objects.address),
-        Variable(simd.truth(False)),
-        Variable(simd.index(1)),
-    )
+    first = word(objects.address)
+    differs = Variable(simd.truth(False))
+    found = Variable(simd.index(1))
     for number in loop(0, objects.shape[2], until=differs):
         item = word(objects.address + 8 * number)
         differs.set(word(item + ARRAY_OBJECT.kind).differs(word(first + ARRAY_OBJECT.kind)))

@@ -4,20 +4,13 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-# The name of each input that has a unit, and that unit. A unit that was stored is its text.
-Units: TypeAlias = Sequence[tuple[str, Any]]
-
-
-def _differ(unit: Any, other: Any) -> bool:
-    if str in (type(unit), type(other)):
-        return str(unit) != str(other)
-    return type(unit) is not type(other) or bool(unit != other)
+Units: TypeAlias = Sequence[tuple[str, Any]]  # the name of each input that has one, and its unit
 
 
 def one_unit(units: Units) -> Units:
     """Of a target and its predictions, which must agree."""
     for (name, unit), (other_name, other) in itertools.pairwise(units):
-        if _differ(unit, other):
+        if type(unit) is not type(other) or unit != other:
             raise ValueError(
                 f"{name} is in {unit!s:.40} and {other_name} in {other!s:.40}. Convert one to the "
                 "other's unit"
@@ -26,11 +19,11 @@ def one_unit(units: Units) -> Units:
 
 
 def kept_units(held: Units, new: Units) -> Units:
-    """Those of both. Each input must keep the unit that it had."""
-    units = dict(held)
+    """Those of both, as text, which can be stored. Each input must keep the unit that it had."""
+    units = {name: str(unit) for name, unit in held}
     for name, unit in new:
-        if _differ(was := units.setdefault(name, unit), unit):
+        if (was := units.setdefault(name, str(unit))) != str(unit):
             raise ValueError(
-                f"{name} was in {was!s:.40}, but is now in {unit!s:.40}. Convert it to that unit"
+                f"{name} was in {was:.40}, but is now in {unit!s:.40}. Convert it to that unit"
             )
     return tuple(units.items())

@@ -54,8 +54,7 @@ def _held_out(design: Design, fold: Moments, selection: Selection) -> Array:
     fits = csr_array((design.solve(selection).coefficients, *selection), shape)
     sse, step = np.empty(shape[0]), max(1, _VALUES_AT_ONCE // len(rows))
     for start in range(0, shape[0], step):
-        errors = (fits[start : start + step] if shape[0] > step else fits) @ rows[:, :-1].T - rows[
-            :, -1
-        ]
+        some = fits[start : start + step] if shape[0] > step else fits
+        errors = some @ rows[:, :-1].T - rows[:, -1]
         sse[start : start + step] = np.einsum("ij,ij->i", errors, errors)
     return sse

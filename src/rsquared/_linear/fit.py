@@ -50,6 +50,7 @@ class LinearFit:
         self._columns, k = columns, len(columns)
         self.features: list[Any] = [design.names[each] for each in columns.tolist()]
         self._design: Design = design
+        self._units = kept_units(design.moments.tally.layout.units, ())
         self._width, self._has_names = len(design.names), bool(design.moments.names)
         self.n, self.has_intercept = int(design.moments.common("count")), design.has_intercept
         if self.n < max(needed := k + self.has_intercept, 1):
@@ -98,10 +99,8 @@ class LinearFit:
 
     @functools.cached_property
     def intercept_stderr(self) -> float:
-        means, of_mean = (
-            self._design.means[0, self._columns],
-            self._design.moments.common("weight") ** -0.5,
-        )
+        means = self._design.means[0, self._columns]
+        of_mean = self._design.moments.common("weight") ** -0.5
         spread = _number(lengths(np.append(means @ self._inverted, of_mean)))
         return self.residual_std * spread if self.has_intercept else math.nan
 
@@ -121,10 +120,8 @@ class LinearFit:
         ranks = np.array([float(predictors)])
         with design.metrics(last[k:] ** 2, ranks, is_centred) as metrics:
             sst, total_freedom, freedom = map(_number, metrics.regression(ranks, is_centred))
-            sse, f_test = (
-                _number(metrics.sse()),
-                FTest(*map(_number, metrics.f_test(ranks, is_centred))),
-            )
+            sse = _number(metrics.sse())
+            f_test = FTest(*map(_number, metrics.f_test(ranks, is_centred)))
             explained = sst - sse if self._has_ones else _number(lengths(last[:k]) ** 2)
             anova: dict[str, list[Any]] = {
                 "source": ["regression", "residual", "total"],
@@ -135,13 +132,8 @@ class LinearFit:
                 "pvalue": [f_test.pvalue, None, None],
             }
             r2, adjusted = _number(metrics.r2(sst)), _number(metrics.adjusted_r2(ranks, is_centred))
-            return _Whole(
-                r2,
-                adjusted,
-                f_test,
-                anova,
-                *map(_number, design.criteria(np.array(sse), np.array(k))),
-            )
+            criteria = map(_number, design.criteria(np.array(sse), np.array(k)))
+            return _Whole(r2, adjusted, f_test, anova, *criteria)
 
     @property
     def r2(self) -> float:
@@ -225,7 +217,7 @@ class LinearFit:
         if len(source.shape) != 2:
             raise ValueError(f"X must be shaped (n, features), not {source.shape}")
         check_labels("index labels", source.part_labels.get(1 - axis, ()))
-        kept_units(self._design.moments.tally.layout.units, source.units)
+        kept_units(self._units, source.units)
         columns = _columns_of(
             self, as_tuple(source.labels.get(axis)), source.shape[axis], by_position=True
         )
@@ -269,13 +261,8 @@ class LinearFit:
 def coefficients_of(given: Any, intercept: Any, moments: Moments) -> tuple[Any, Any]:
     """One fit or several as coefficients for all features, and intercepts. Others pass through."""
     is_mapping = isinstance(given, Mapping)
-    fits = (
-        list(given.values())
-        if is_mapping
-        else given
-        if isinstance(given, list | tuple)
-        else [given]
-    )
+    fits = list(given.values()) if is_mapping else given
+    fits = fits if isinstance(fits, list | tuple) else [given]
     if not any(isinstance(each, LinearFit) for each in fits):
         return given, intercept
     if not all(isinstance(each, LinearFit) for each in fits):
@@ -284,7 +271,7 @@ def coefficients_of(given: Any, intercept: Any, moments: Moments) -> tuple[Any, 
         raise ValueError("a fit has its own intercept, so leave intercept= out")
     coef = np.zeros((len(fits), moments.features))
     for row, each in zip(coef, fits, strict=True):
-        kept_units(each._design.moments.tally.layout.units, moments.tally.layout.units)
+        kept_units(each._units, moments.tally.layout.units)
         row[_columns_of(each, moments.names, moments.features)] = each.coef
     if isinstance(given, LinearFit):
         return coef[0], given.intercept

@@ -251,17 +251,8 @@ def _tally(
         _are_possible(states, nan_policy, metrics.fields), "it holds sums that no data could give"
     )
     model_names, output_names = (one_nan(read_name(axis["names"], -1)) for axis in axes)
-    return Tally(
-        states,
-        Layout(
-            models["present"],
-            outputs["present"],
-            model_names,
-            output_names,
-            groups,
-            metrics=metrics,
-        ),
-    )
+    present = models["present"], outputs["present"]
+    return Tally(states, Layout(*present, model_names, output_names, groups, metrics=metrics))
 
 
 def _is_axis(axis: Any) -> bool:
@@ -285,8 +276,7 @@ def _are_possible(states: Array, nan_policy: str, fields: Fields) -> bool:
             )
             sound &= is_normal | (~(high < np.inf) & SUMS[field].may_diverge)
         if nan_policy in SPOILING:
-            sound |= np.isnan(states[first_sum:]).all(axis=0) & np.isfinite(states[:first_sum]).all(
-                axis=0
-            )
+            is_spoiled = np.isnan(states[first_sum:]).all(axis=0)
+            sound |= is_spoiled & np.isfinite(states[:first_sum]).all(axis=0)
         has_rows = (count >= 1) & (count % 1 == 0) & (weight > 0)
         return bool((sound & (has_rows | ~states.any(axis=0))).all())

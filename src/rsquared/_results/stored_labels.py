@@ -101,10 +101,8 @@ def read_groups(stored: Any, nan_policy: str, version: int) -> Groups:
     require_sound(
         has_keys(keys, "names", "levels") and set(map(type, keys.values())) == {list}, _BAD_LABELS
     )
-    names, levels = (
-        read_name(keys["names"], -1),
-        tuple(_labels(x, are_sorted=True) for x in keys["levels"]),
-    )
+    names = read_name(keys["names"], -1)
+    levels = tuple(_labels(x, are_sorted=True) for x in keys["levels"])
     require_sound(
         len(set(names)) == len(names) == max(1, len(levels)) and len(levels) != 1, _BAD_LABELS
     )

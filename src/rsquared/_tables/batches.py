@@ -1,7 +1,8 @@
 """What every kind of table hands out: batches of rows, with their columns by role."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from .._core.variant import Inputs
 from .._groups.keys import KeyColumns
@@ -50,26 +51,22 @@ def job_of(
     return job._replace(layout=layout, row_numbers=rows)
 
 
+class Reduction(NamedTuple, Generic[Result]):
+    """What to read from each batch, and how two results join."""
+
+    read: Callable[[Any], Result]
+    join: Callable[[Result, Result], Result]
+
+    def join_if_any(self, a: Result | None, b: Result | None) -> Result | None:
+        return b if a is None else a if b is None else self.join(a, b)
+
+    def fold(self, results: Iterable[Result | None]) -> Result | None:
+        return functools.reduce(self.join_if_any, results, None)
+
+    def over(self, batches: Iterable[Any]) -> Result | None:
+        return self.fold(map(self.read, batches))
+
+
 class Batches(Protocol):
-    def reduce(
-        self,
-        columns: Columns,
-        read: Callable[[Batch], Result],
-        join: Callable[[Result, Result], Result],
-    ) -> Result | None:
+    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
         """Join what is read from each batch, in the order of the rows. None if there are none."""
-
-
-def joined_if_any(
-    join: Callable[[Result, Result], Result], a: Result | None, b: Result | None
-) -> Result | None:
-    return b if a is None else a if b is None else join(a, b)
-
-
-def fold(
-    join: Callable[[Result, Result], Result], results: Iterable[Result | None]
-) -> Result | None:
-    total = None
-    for each in results:
-        total = joined_if_any(join, total, each)
-    return total

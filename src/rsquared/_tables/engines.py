@@ -9,11 +9,12 @@ from .._cluster.reduction import tree
 from .._extras import require
 from .._inputs.containers import Kind, kind_of
 from .ahead import mapped_ahead
-from .batches import Batch, Batches, Result, fold, joined_if_any
+from .batches import Batch, Batches, Reduction, Result
 from .columns import Columns, Roles
 from .frames import batch_of, is_frame, length_of, needed, roles_in, rows_of, with_keys_as_columns
 
 _BATCH_VALUES, _FEWEST_BATCH_ROWS = 2**22, 2**12
+_JOINED_ROWS = 2**20  # at once. A join takes memory for each row, and one core.
 
 
 def as_table(data: Any, name: str) -> Batches:
@@ -44,51 +45,37 @@ def _batch_rows(columns: int) -> int:
     return max(_FEWEST_BATCH_ROWS, _BATCH_VALUES // columns)
 
 
-def _read_all(
-    frames: Iterable[Any], roles: Roles, read: Callable[[Batch], Result]
-) -> Iterator[Result]:
+def _batches(frames: Iterable[Any], roles: Roles) -> Iterator[Batch]:
     first = 0
     for frame in frames:
         if rows := length_of(frame):
-            yield read(batch_of(frame, roles, first))
+            yield batch_of(frame, roles, first)
             first += rows
 
 
 class _InMemory(NamedTuple):
     frame: Any
 
-    def reduce(
-        self,
-        columns: Columns,
-        read: Callable[[Batch], Result],
-        join: Callable[[Result, Result], Result],
-    ) -> Result | None:
+    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
         frame = with_keys_as_columns(self.frame, columns)
         roles, rows = roles_in(frame, columns), length_of(frame)
         if not columns.on or columns.predictions is None:
-            return fold(join, _read_all([frame], roles, read))
+            return how.over(_batches([frame], roles))
 
-        # A join takes memory for each row, and one core.
         def read_from(start: int) -> Result:
-            return read(
-                batch_of(rows_of(frame, slice(start, start + _BATCH_VALUES // 4)), roles, start)
-            )
+            part = rows_of(frame, slice(start, start + _JOINED_ROWS))
+            return how.read(batch_of(part, roles, start))
 
-        return fold(join, mapped_ahead(read_from, range(0, rows, _BATCH_VALUES // 4)))
+        return how.fold(mapped_ahead(read_from, range(0, rows, _JOINED_ROWS)))
 
 
 class _Streamed(NamedTuple):
     empty: Any  # a frame with all the columns
     frames: Callable[[list[str]], Iterable[Any]]
 
-    def reduce(
-        self,
-        columns: Columns,
-        read: Callable[[Batch], Result],
-        join: Callable[[Result, Result], Result],
-    ) -> Result | None:
+    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
         roles = roles_in(self.empty, columns)
-        return fold(join, _read_all(self.frames(needed(self.empty, roles)), roles, read))
+        return how.over(_batches(self.frames(needed(self.empty, roles)), roles))
 
 
 def _of_polars(frame: Any, names: list[str]) -> Any:
@@ -133,31 +120,22 @@ def _in_large_tables(batches: Iterable[Any]) -> Iterator[Any]:
 class _OnDask(NamedTuple):
     frame: Any
 
-    def reduce(
-        self,
-        columns: Columns,
-        read: Callable[[Batch], Result],
-        join: Callable[[Result, Result], Result],
-    ) -> Result | None:
+    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
         frame = with_keys_as_columns(self.frame, columns)
         roles = roles_in(frame._meta, columns)
-        leaf = require("dask", "dask").delayed(functools.partial(_of_partition, roles, read, join))
+        leaf = require("dask", "dask").delayed(functools.partial(_of_partition, roles, how))
         parts = frame[needed(frame._meta, roles)].to_delayed()
         leaves = [leaf(number, [part]) for number, part in enumerate(parts)]
-        result: Result | None = tree(leaves, functools.partial(joined_if_any, join)).compute()
+        result: Result | None = tree(leaves, how.join_if_any).compute()
         return result
 
 
 def _of_partition(
-    roles: Roles,
-    read: Callable[[Batch], Result],
-    join: Callable[[Result, Result], Result],
-    number: int,
-    frames: Iterable[Any],
+    roles: Roles, how: Reduction[Result], number: int, frames: Iterable[Any]
 ) -> Result | None:
     try:
         # The start of the first partition is the sample that shows what text holds.
-        return fold(join, _read_all(frames, roles._replace(left_out={}) if number else roles, read))
+        return how.over(_batches(frames, roles._replace(left_out={}) if number else roles))
     except ValueError as error:
         raise ValueError(f"partition {number}: {error}") from None
 
@@ -165,26 +143,17 @@ def _of_partition(
 class _OnSpark(NamedTuple):
     frame: Any
 
-    def reduce(
-        self,
-        columns: Columns,
-        read: Callable[[Batch], Result],
-        join: Callable[[Result, Result], Result],
-    ) -> Result | None:
+    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
         from pyspark.sql.pandas.types import to_arrow_schema
 
         empty = to_arrow_schema(self.frame.schema).empty_table()
         roles = roles_in(empty, columns)
         # By position, because Spark parses names.
-        names, position = (
-            needed(empty, roles),
-            {x: f"c{at}" for at, x in enumerate(empty.column_names)},
-        )
+        names = needed(empty, roles)
+        position = {x: f"c{at}" for at, x in enumerate(empty.column_names)}
         numbered = self.frame.toDF(*(f"c{at}" for at in range(empty.num_columns)))
         chosen = numbered.select(*(position[each] for each in names))
-        task = functools.partial(
-            _on_executor, functools.partial(_of_partition, roles, read, join), names
-        )
+        task = functools.partial(_on_executor, functools.partial(_of_partition, roles, how), names)
         # Spark collects one attempt of each task, in the order of the partitions.
         results = [
             pickle.loads(row[0]) for row in chosen.mapInArrow(task, "state binary").collect()
@@ -192,7 +161,7 @@ class _OnSpark(NamedTuple):
         for each in results:
             if isinstance(each, Exception):
                 raise each
-        return fold(join, results)
+        return how.fold(results)
 
 
 def _on_executor(
@@ -202,10 +171,8 @@ def _on_executor(
     from pyspark import TaskContext
 
     try:
-        result = read(
-            TaskContext.get().partitionId(),
-            (x.rename_columns(names) for x in _in_large_tables(batches)),
-        )
+        tables = (each.rename_columns(names) for each in _in_large_tables(batches))
+        result = read(TaskContext.get().partitionId(), tables)
     except (ValueError, TypeError) as error:
         result = error
     yield require("pyarrow", "files").record_batch({"state": [pickle.dumps(result)]})

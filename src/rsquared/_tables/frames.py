@@ -31,10 +31,8 @@ def with_keys_as_columns(frame: Any, columns: Columns) -> Any:
     """A key may be a level of a pandas index."""
     if kind_of(frame) not in (Kind.PANDAS_FRAME, Kind.DASK_FRAME):
         return frame
-    keys, index = (
-        (*columns.group_by, *columns.on, columns.model_column),
-        getattr(frame, "_meta", frame).index,
-    )
+    keys = (*columns.group_by, *columns.on, columns.model_column)
+    index = getattr(frame, "_meta", frame).index
     is_wanted = any(x is not None and x in keys and x not in frame.columns for x in index.names)
     return frame.reset_index() if is_wanted else frame
 

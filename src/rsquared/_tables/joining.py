@@ -19,7 +19,7 @@ from .._groups.numbering import Numbering
 from .._inputs.blocks import Array
 from .._inputs.job import Job
 from .arrow_columns import as_arrow
-from .batches import Batch, Batches, job_of
+from .batches import Batch, Batches, Reduction, job_of
 from .partials import Goal, Outcome, Partial
 from .truth import Strays, Truth, keys_of, repeated
 
@@ -59,12 +59,8 @@ class _Joiner(NamedTuple):
                 repeats = Strays.among(self.truth.keys, own[repeated(own)])
                 found = found._replace(repeats=found.repeats.plus(repeats))
                 continue
-            job = self.job(
-                names,
-                own,
-                pred,
-                batch.rows[rows] if isinstance(rows, slice) else np.asarray(batch.rows)[rows],
-            )
+            numbers = batch.rows[rows] if isinstance(rows, slice) else np.asarray(batch.rows)[rows]
+            job = self.job(names, own, pred, numbers)
             gaps = (
                 self._bits(own[rows_with_gaps(job)[0]]) if self.goal.nan_policy == "common" else 0
             )
@@ -113,7 +109,7 @@ class _Joiner(NamedTuple):
         return np.flatnonzero(np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little"))
 
     def shares(self, table: Batches) -> list[_Share]:
-        found = table.reduce(self.truth.columns.beside_truth(), self.read, self.join)
+        found = table.reduce(self.truth.columns.beside_truth(), Reduction(self.read, self.join))
         if found is None:
             raise ValueError("there are no rows of predictions")
         if found.unknown.number:
@@ -179,12 +175,10 @@ def joined_outcome(table: Batches, truth: Truth, goal: Goal) -> Outcome:
         truth.in_blocks()
     joiner = _Joiner(truth, goal)
     shares = joiner.shares(table)
-    if goal.nan_policy == "common" and len({~each.seen | each.gaps for each in shares}) > 1:
+    if goal.nan_policy == "common" and len(lacking := {~x.seen | x.gaps for x in shares}) > 1:
         # Only now are the rows known that all models have.
         is_dropped = np.zeros(truth.rows, bool)
-        is_dropped[
-            joiner.rows_in(functools.reduce(operator.or_, (~x.seen | x.gaps for x in shares)))
-        ] = True
+        is_dropped[joiner.rows_in(functools.reduce(operator.or_, lacking))] = True
         truth.target = pc.if_else(is_dropped, None, truth.target)
         shares = joiner.shares(table)
     if truth.columns.model_column is not None:

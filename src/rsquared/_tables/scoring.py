@@ -9,7 +9,7 @@ from .._engine.tally import Tally, check_size
 from .._extras import require
 from .._groups.numbering import Numbering
 from .._inputs.group_labels import Groups, as_list
-from .batches import Batch, Batches
+from .batches import Batch, Batches, Reduction
 from .columns import Columns
 from .partials import Goal, Outcome, Partial
 
@@ -24,15 +24,13 @@ def outcome_of(table: Batches, columns: Columns, goal: Goal, truth: Batches | No
         return joined_outcome(table, known, goal)
     if truth is not None:
         raise ValueError("truth= needs on= to name the key columns that pair its rows")
-    is_long, has_no_units = (
-        columns.model_column is not None,
-        goal.is_comparison and not columns.group_by,
-    )
+    is_long = columns.model_column is not None
+    has_no_units = goal.is_comparison and not columns.group_by
     if is_long and (goal.nan_policy == "common" or has_no_units):
         raise ValueError(
             "to pair the rows of different models in long form, name their keys in on="
         )
-    found = table.reduce(columns, functools.partial(_read, columns, goal), goal.join)
+    found = table.reduce(columns, Reduction(functools.partial(_read, columns, goal), goal.join))
     outcome = goal.outcome(found)
     if not (is_long and found and outcome.tally):
         return outcome

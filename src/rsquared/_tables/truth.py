@@ -13,7 +13,7 @@ from .._groups.numbering import Numbering
 from .._inputs.blocks import Array
 from .._results.display import count, listed
 from .arrow_columns import as_arrow, is_text
-from .batches import Batch, Batches
+from .batches import Batch, Batches, Reduction
 from .columns import ROW_NUMBER, Columns
 
 _EXAMPLES, _DENSE, _BLOCKS = 3, 8, 128
@@ -94,7 +94,7 @@ class Truth:
 
     @classmethod
     def read(cls, table: Batches, columns: Columns) -> "Truth":
-        parts = table.reduce(columns.of_truth(), _listed_truth_in, operator.add)
+        parts = table.reduce(columns.of_truth(), Reduction(_listed_truth_in, operator.add))
         if not parts:
             raise ValueError("the truth has no rows")
         return cls(
@@ -104,7 +104,8 @@ class Truth:
     @classmethod
     def implied_by(cls, table: Batches, columns: Columns) -> "Truth":
         """Where each model's rows carry their own copy. It is put in the order of the keys."""
-        if (found := table.reduce(columns.of_truth(), _distinct_truth_in, _distinct)) is None:
+        found = table.reduce(columns.of_truth(), Reduction(_distinct_truth_in, _distinct))
+        if found is None:
             raise ValueError("there are no rows")
         order = [(name, "ascending") for name in found.column_names[: len(columns.on)]]
         fault = "the rows of one key must have one target, weight and group, but differ for {}"

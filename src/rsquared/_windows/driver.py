@@ -93,10 +93,10 @@ class _WindowPlan:
         self._words = call_words(units, self._given)
 
     def run(self, true: Any, pred: Any, weight: Any, held: None) -> tuple[Array, Layout]:
-        arguments = Arguments(true, pred, weight, *self._options)
-        return self.results(
-            Views(*self._reorder(true, pred, weight)), lambda: prepare(arguments)
-        ), self._layout
+        def job() -> Job:
+            return prepare(Arguments(true, pred, weight, *self._options))
+
+        return self.results(Views(*self._reorder(true, pred, weight)), job), self._layout
 
     def results(self, views: Views, job: Callable[[], Job]) -> Array:
         (outers, cells, rows), words = self._shape, self._words.copy()

@@ -131,11 +131,9 @@ class _Edges:
     """The rows of both edges, left then right, decoded once and laid side by side."""
 
     def __init__(self, variant: Variant, views: Views, lanes: list[Position]) -> None:
-        self._variant, self._inputs, self._lanes = (
-            variant,
-            readers_of(variant, views).present,
-            lanes,
-        )
+        self._variant = variant
+        self._inputs = readers_of(variant, views).present
+        self._lanes = lanes
         self._last_row = views.pred.shape[2] - 1
         self._widths = [1 + each.encoding.is_wide for each in self._inputs]
         self._rows = _Vectors.on_stack(3 * LONGEST_CHUNK + LANES, 1 + sum(self._widths))
