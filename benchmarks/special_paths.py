@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 from .compare import timer_of
-from .jobs import JOBS, arrays, evaluation
+from .jobs import JOBS, arrays, evaluation, files, tables
 
 NEVER = 2**62
 
@@ -71,6 +71,16 @@ PATHS = {
         evaluation.groups(10**4, "integer", 10**6),
         "_groups.numbering._Keyed._filled_span",
         lambda *_: None,
+    ),
+    "close integer keys of a truth": (
+        tables.submissions(as_text=False),
+        "_tables.key_index._DENSE",
+        0,
+    ),
+    "a small Parquet file read whole": (
+        files.table("Parquet from PyArrow", 20, 1000),
+        "_files.readers._SMALL_FILE",
+        0,
     ),
     "hashing text once": (evaluation.groups(10**5, "string"), "_groups.numbering._KEPT_ROWS", 0),
     "copying small frames": (

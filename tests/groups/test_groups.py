@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import rsquared as rs
 from rsquared._engine import tally
-from rsquared._groups import numbering, partitioning
+from rsquared._groups import key_table, numbering, partitioning
 
 from ..helpers import P, Y, accumulated, assert_same, peak_mib
 from ..oracle import assert_scores, exact
@@ -308,7 +308,7 @@ def test_polars_categories_of_any_length(rng, rows):
 
 
 def test_a_hash_that_clusters_is_replaced(rng, monkeypatch):
-    monkeypatch.setattr(numbering, "_GOLDEN", 1)
+    monkeypatch.setattr(key_table, "_GOLDEN", 1)
     scores = rs.score(*rng.normal(size=(2, 2000)), groups=np.arange(2000) // 2)
     assert scores.groups == list(range(1000))
 

@@ -16,6 +16,7 @@ from sklearn.metrics import r2_score
 
 import rsquared as rs
 from rsquared._tables import engines
+from rsquared._tables.key_index import KeyIndex
 
 ENGINES = {
     "pandas": lambda x: x,
@@ -251,3 +252,27 @@ def test_decimals_in_pandas_are_not_left_out_unseen():
     table = pa.table({"y": [1, 2], "poor": [2, 2], "good": [Decimal(1), Decimal(2)]})
     with pytest.raises(TypeError, match="decimals"):
         rs.score_table(table.to_pandas(types_mapper=pd.ArrowDtype), "y")
+
+
+KINDS_OF_KEY = {
+    "close integers": lambda numbers: numbers + -(2**63),
+    "far integers": lambda numbers: numbers * 2**40 - 5,
+    "unsigned": lambda numbers: numbers.astype(np.uint64) + 2**63,
+    "short text": lambda numbers: numbers.astype(str),
+    "long text": lambda numbers: np.array([f"the same start {x:06} and end" for x in numbers]),
+    "floats": lambda numbers: numbers / 8,
+}
+
+
+@pytest.mark.parametrize("kind", KINDS_OF_KEY)
+@pytest.mark.parametrize("rows", [3, 20_000])
+def test_a_key_index_agrees_with_a_dict(rng, kind, rows):
+    keys = KINDS_OF_KEY[kind](rng.permutation(2 * rows))
+    known, cells = pa.array(keys[:rows]), pa.array(rng.choice(keys, 5 * rows))
+    position = {key: at for at, key in enumerate(known.to_pylist())}
+    with_nulls = pa.chunked_array([cells[1:4], pa.nulls(2, cells.type), cells[:0], cells[4:]])
+    index = KeyIndex(known)
+    for each in (cells, with_nulls):
+        expected = [position.get(key, -1) for key in each.to_pylist()]
+        assert index.find(each).tolist() == expected
+        assert pickle.loads(pickle.dumps(index)).find(each).tolist() == expected

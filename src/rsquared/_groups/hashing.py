@@ -58,6 +58,7 @@ class Hash(NamedTuple):
     nullable: bool
     writes: bool
     far: bool = False  # the table overflows the nearer caches
+    adds: bool = True  # or else a key that the table lacks counts as a null
 
     @property
     def is_word(self) -> bool:
@@ -137,12 +138,14 @@ class Hash(NamedTuple):
         look(position.get())
         with simd.seldom(~found.get()) as (rarely, usually):
             with rarely:
-                for _ in loop(0, _MOST_PROBES, until=found):
+                ended = Variable(simd.truth(False))
+                for _ in loop(0, _MOST_PROBES, until=ended):
                     slot, is_free = look(position.get())
-                    with when(is_free):
+                    ended.set(found.get() if self.adds else found.get() | is_free)
+                    with when(is_free & self.adds):
                         _add(table, slot, marks, address, length)  # and then look there again
                     position.set(where(is_free, position.get(), (position.get() + 1) & last))
-                with when(~found.get()):
+                with when(~found.get() & self.adds):
                     system.atomic("xchg", table.header + 8 * GAVE_UP, simd.index(1))
                     stopped.set(simd.truth(True))
             with usually:

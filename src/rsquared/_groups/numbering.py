@@ -3,31 +3,26 @@
 import bisect
 import itertools
 import math
-import random
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .._core.reading import ROW
-from .._core.tasks import Views
-from .._engine.team import aligned_zeros, run_task
+from .._engine.team import run_task
 from .._inputs.blocks import Array
 from .._inputs.group_labels import Groups, is_uniform, number_of, sorted_groups
 from .._inputs.job import MODEL, OUTPUT, Job
 from .codes import UNIT_ROWS, DigitParameters, Digits, RowCodes
-from .hashing import GAVE_UP, KEY_COUNT, Hash, HashParameters, HashTable, Span, SpanParameters
+from .hashing import Span, SpanParameters
+from .key_table import KeyTable
 from .keys import Chunk, Column, KeyColumns, as_columns, as_keys, named_by
 
 _WINDOW_ROWS = 2**22  # Rows whose codes are held at once, in 16 MiB.
 _DIRECT_WINDOW_ROWS = 2**24
 _KEPT_ROWS = 2**24  # Up to here, text is hashed once and its codes are kept, in 64 MiB.
 _LARGEST_DIRECT = 2**60  # Four times a key must fit an address.
-_NEAR_KEYS = 2**14
 _FEW_CELLS, _SHORT_SPAN, _FEW_ROWS = 8, 64, 2**14
-_FIRST_SLOTS, _GROWTH, _SLOTS_PER_KEY = 2**13, 8, 4
-# 2⁶⁴ over the golden ratio, as an int64. Under it, consecutive integers never share a slot.
-_GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 
 
 class _Keyed:
@@ -68,37 +63,11 @@ class _Keyed:
         )
 
     def _hashed_keys(self) -> Array:
-        enough = 1 << (_SLOTS_PER_KEY * max(1, self._rows)).bit_length()
-        slots, multiplier = min(_FIRST_SLOTS, max(enough // 16, min(enough, 2**9))), _GOLDEN
+        chunks = self.column.chunks
         if self.column.integer_type is None and self._rows <= _KEPT_ROWS:
-            self._numbers = {id(each): np.empty(each.rows, np.int32) for each in self.column.chunks}
-        while not self._fill(slots, multiplier):
-            if self._table.header[KEY_COUNT] == self._table.capacity:
-                slots = min(slots * _GROWTH, enough)
-            else:
-                multiplier = random.SystemRandom().getrandbits(64) - 2**63 | 1
-        return self.column.decode(self._table.entries[: self._table.header[KEY_COUNT]])
-
-    def _fill(self, slots: int, multiplier: int) -> bool:
-        capacity, words = slots // _SLOTS_PER_KEY, Hash(*self.column.form, False, False).slot_words
-        memory, entries = aligned_zeros(slots * words), np.empty((capacity, 2), np.int64)
-        shift = 65 - slots.bit_length()
-        self._table = HashTable(np.zeros(3, np.int64), memory, shift, multiplier, entries, capacity)
-        for chunk in self.column.chunks:
-            self._visit(chunk, slice(0, chunk.rows), self._numbers.get(id(chunk)))
-        return not self._table.header[GAVE_UP]
-
-    def _visit(self, chunk: Chunk, rows: slice, codes: Array | None) -> None:
-        count = rows.stop - rows.start
-        keys = chunk.keys._replace(first=chunk.keys.first + rows.start)
-        far = self._table.capacity > _NEAR_KEYS
-        task = Hash(*self.column.form, chunk.is_nullable, codes is not None, far)
-        run_task(
-            task,
-            -(-count // UNIT_ROWS),
-            HashParameters(keys, self._table, count, UNIT_ROWS),
-            Views(after=codes),
-        )
+            self._numbers = {id(each): np.empty(each.rows, np.int32) for each in chunks}
+        self._table = KeyTable(self.column, [self._numbers.get(id(each)) for each in chunks])
+        return self._table.keys()
 
     def _labels(self) -> Array:
         """The label of each key."""
@@ -140,9 +109,7 @@ class _Keyed:
     def _numbers_of(self, chunk: Chunk, rows: slice) -> Array:
         if self._numbers:
             return self._numbers[id(chunk)][rows]
-        numbers = np.empty(rows.stop - rows.start, np.int32)
-        self._visit(chunk, rows, numbers)
-        return numbers
+        return self._table.numbers_of(chunk, rows)
 
 
 def _bounds(chunks: list[Chunk], dtype: np.dtype[Any]) -> tuple[int, int]:

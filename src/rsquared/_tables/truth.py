@@ -15,8 +15,9 @@ from .._results.display import count, listed
 from .arrow_columns import as_arrow, is_text
 from .batches import Batch, Batches, Reduction
 from .columns import ROW_NUMBER, Columns
+from .key_index import KeyIndex
 
-_EXAMPLES, _DENSE, _BLOCKS = 3, 8, 128
+_EXAMPLES, _BLOCKS = 3, 128
 
 
 class Strays(NamedTuple):
@@ -37,28 +38,6 @@ class Strays(NamedTuple):
 
     def __str__(self) -> str:
         return f"{count(self.number, 'key')}, such as {listed(list(dict.fromkeys(self.examples)))}"
-
-
-class _Index:
-    """Distinct values, and the position of any other among them."""
-
-    def __init__(self, values: Any) -> None:
-        self.values, self._table = pc.unique(values).drop_null(), None
-        if pa.types.is_signed_integer(values.type) and len(self.values):
-            numbers = self.values.to_numpy().astype(np.int64)
-            # PyArrow hashes the values anew for every batch, which close integers can spare.
-            if (span := int(numbers.max()) - int(numbers.min())) < _DENSE * len(numbers):
-                self._least, self._table = numbers.min(), np.full(span + 2, -1)
-                self._table[numbers - self._least] = np.arange(len(numbers))
-
-    def find(self, cells: Any) -> Array:
-        """-1 for a cell that is absent or missing."""
-        if self._table is None or cells.null_count:
-            return np.asarray(pc.index_in(cells, self.values).fill_null(-1), np.int64)
-        offsets = (np.asarray(cells, np.int64) - self._least).view(np.uint64)
-        return np.asarray(
-            self._table.take(np.minimum(offsets, len(self._table) - 1, out=offsets).view(np.int64))
-        )
 
 
 def keys_of(batch: Batch) -> list[Any]:
@@ -125,7 +104,7 @@ class Truth:
                 raise ValueError(
                     f"the key {name!r} is missing in {count(absent, 'row')} of the truth"
                 )
-        self._levels, self._pairs = list(map(_Index, self.keys)), list[_Index]()
+        self._levels, self._pairs = list(map(KeyIndex, self.keys)), list[KeyIndex]()
         positions = self.positions(self.keys)
         # Keys are numbered as they first appear, so without repeats each has its row's number.
         if (repeats := repeated(positions)).size:
@@ -153,7 +132,7 @@ class Truth:
             pairs = found * len(self._levels[at + 1].values) + digit
             pairs = pa.array(np.where((found | digit) < 0, -1, pairs))
             if len(self._pairs) == at:
-                self._pairs.append(_Index(pairs))
+                self._pairs.append(KeyIndex(pairs))
             found = self._pairs[at].find(pairs)
         return found
 
