@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 
 import rsquared as rs
 from rsquared._cli.main import main
@@ -288,3 +289,110 @@ def test_a_row_that_is_the_mean_by_chance_is_data(tmp_path, model):
     rows = "".join(f"{y},{model(y)}\n" for y in [1, 5, 2, 4] * 5 + [3])
     (path := tmp_path / "a.csv").write_text(f"y,p\n{rows}")
     assert rs.score_files(path, "y").n == 21
+
+
+TRUTH = "id,y\na,1\nb,2\nc,3\nd,4\n"
+
+
+def test_a_model_that_failed_does_not_win_with_the_target(run):
+    files = {"good_csv": CLEAN, "dead_csv": "y,p\n1,\n2,\n3,\n4,\n"}
+    assert "dead.csv" in run("score good.csv dead.csv -t y --model-per-file", **files)[1]
+    scores = rs.score_files(["good.csv", "dead.csv"], "y", model_per_file=True, nan_policy="omit")
+    assert (scores["good"].n, scores["dead"].n) == (4, 0)
+
+    Path("0.csv").write_text("id,m,y,p\na,A,1,3\nb,A,2,1\n")
+    Path("1.csv").write_text("id,m,y,p\nc,A,7,\nd,A,9,\n")
+    scores = rs.score_files("?.csv", "y", model_column="m", on="id", nan_policy="omit")
+    assert (scores.n, scores.r2) == (2, -9)
+
+    command = "score a.csv -t y --truth truth.csv --on id"
+    for cell, cause in (("", "missing"), ("error", "If 'y' holds the predictions")):
+        content = TRUTH.replace("\n", f",{cell}\n").replace(f"y,{cell}", "y,p")
+        scores, error = run(command, a_csv=content, truth_csv=TRUTH)
+        assert scores is None
+        assert cause in error
+
+
+def test_a_column_named_after_the_target_is_a_copy_or_the_model(run):
+    def scored(header, *rows, options=""):
+        content = "\n".join([header, *map(",".join, zip("abcd", rows, strict=True)), ""])
+        command = f"score a.csv -t y --truth truth.csv --on id {options}"
+        return run(command, a_csv=content, truth_csv=TRUTH)
+
+    assert scored("id,row,y", "0,1", "1,2", "2,3", "3,5")[0] == {"y": 0.8}
+    assert scored("id,p,y", "1,1.001", "2,2", "3,3", "5,4")[0] == {"p": 0.8}
+    assert scored("id,p,y", "1,", "2,", "3,", "5,")[0] == {"p": 0.8}
+    with_folds = "id,fold,y", "0,1", "0,2", "1,3", "1,5"
+    assert "'y' differs from the truth's" in scored(*with_folds)[1]
+    assert scored(*with_folds, options="-p y")[0] == {"y": 0.8}
+
+
+@pytest.mark.parametrize("content", ["id,y\n", "id,y\n# none yet\n"])
+def test_an_empty_submission_does_not_vanish(run, content):
+    command = "score a.csv b.csv -t y --truth truth.csv --on id --model-per-file"
+    assert (
+        "b.csv: there are no rows" in run(command, a_csv=TRUTH, b_csv=content, truth_csv=TRUTH)[1]
+    )
+
+
+def test_npy_files_are_a_model_each_with_or_without_the_option(run):
+    for name, values in {"y": Y, "a": P, "b": Y}.items():
+        np.save(name, values)
+    assert run("score a.npy b.npy -t y.npy --model-per-file")[0] == {"a": 0.8, "b": 1}
+    np.savez("c", y=Y[:, None], p=np.column_stack([P, Y]))
+    assert run("score c.npz -t y --model-axis 1")[0] == {"p_0": 0.8, "p_1": 1}
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+@pytest.mark.parametrize(("start", "rows"), [([None] * 3, 3), ([1, 2, 3], 6)])
+def test_a_model_in_one_shard_is_one_in_all(run, ending, start, rows):
+    write = csv.write_csv if ending == "csv" else pq.write_table
+    write(pa.table({"y": [1, 5, 2], "a": [1.5, 4, 2], "b": start}), f"0.{ending}")
+    write(pa.table({"y": [7, 3, 9], "a": [7.5, 4, 8], "B": [0.5, 3, 9]}), f"1.{ending}")
+    Path("2.jsonl").touch()
+    scores = rs.score_files("?.*", "y", nan_policy="omit")
+    assert (scores.models, scores.n.tolist()) == (["a", "b"], [6, rows])
+
+
+def test_a_column_that_is_empty_at_first_is_read_on(run, monkeypatch):
+    monkeypatch.setattr(text, "_SAMPLE_BYTES", 2**12)
+    start = "".join(f"{x % 7},0.5,,,\n" for x in range(2500))
+    Path("a.csv").write_text(f"y,a,late,note,never\n{start}1,0.5,1,,\n3,0.5,2,odd,\n")
+    scores = rs.score_files("a.csv", "y", nan_policy="omit")
+    assert (scores.models, scores.n.tolist()) == (["a", "late"], [2502, 2])
+
+
+def test_keys_that_are_text_in_one_file_take_their_type_in_the_other(run):
+    days = pa.array([f"2020-01-0{x}" for x in "1234"])
+    for text_keys, kind in ((days, pa.timestamp("s")), (pa.array(["1.0", "2", "10", "7"]), "f8")):
+        csv.write_csv(pa.table({"id": text_keys, "y": Y, "a": Y}), "a.csv")
+        pq.write_table(pa.table({"id": text_keys.cast(kind), "y": Y, "b": P})[::-1], "b.parquet")
+        assert run("score b.parquet -t y --truth a.csv --on id")[0] == {"b": 0.8}
+        assert run("score a.csv b.parquet -t y --on id -p '[ab]'")[0] == {"a": 1, "b": 0.8}
+    times = [f"2020-01-01T0{x}:00:00+09:00" for x in range(4)]
+    Path("a.jsonl").write_text(
+        "".join(f'{{"p": {x}, "id": "{y}"}}\n' for x, y in zip(P, times, strict=True))
+    )
+    truth = pa.table({"id": pa.array(times).cast(pa.timestamp("us", "UTC")), "y": Y})
+    assert rs.score_files("a.jsonl", "y", truth=truth, on="id").r2 == 0.8
+    Path("a.csv").write_text("id,y\n1,1\n1.0,2\n")
+    assert "two ways" in run("score b.parquet -t y --truth a.csv --on id")[1]
+
+
+def test_a_comparison_takes_numbers_in_text_keys_in_their_order(run, rng):
+    true = rng.normal(size=300).cumsum()
+    columns = {"id": rng.permutation(300), "y": true, "a": true + np.sin(true), "b": true * 1.1}
+    csv.write_csv(pa.table(columns), "a.csv")
+    pq.write_table(pa.table(columns), "a.parquet")
+    ours, typed = (rs.compare_files(f"a.{x}", "y", on="id").stderr for x in ("csv", "parquet"))
+    np.testing.assert_allclose(ours, typed, rtol=1e-9)
+
+
+def test_labels_follow_one_rule_wherever_they_stand(run):
+    for label, pred in (("1", P), ("-999", Y)):
+        Path(f"out/g={label}").mkdir(parents=True)
+        pq.write_table(pa.table({"y": Y, "p": pred}), f"out/g={label}/a.parquet")
+    options = {"group_by": "g", "missing": "-999", "nan_policy": "omit", "shards": True}
+    assert rs.score_files("out", "y", **options).groups == ["1"]
+    content = "m,y,p\n1,1,1\n1,2,2\n1.0,3,3\n1.0,4,5\n"
+    assert "may be one" in run("score a.csv -t y --model-column m", a_csv=content)[1]

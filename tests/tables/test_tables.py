@@ -2,8 +2,10 @@
 
 import datetime
 import pickle
+import uuid
 from decimal import Decimal
 
+import dask
 import dask.dataframe as dd
 import duckdb
 import numpy as np
@@ -15,8 +17,10 @@ import pytest
 from sklearn.metrics import r2_score
 
 import rsquared as rs
-from rsquared._tables import engines
+from rsquared._tables import engines, frames
 from rsquared._tables.key_index import KeyIndex
+
+from ..helpers import P, Y
 
 ENGINES = {
     "pandas": lambda x: x,
@@ -34,8 +38,8 @@ MODELS, KEYS = ["^m.*$", 'm "b"', "mc"], ["site", "day"]
 
 @pytest.fixture(params=ENGINES)
 def engine(request, monkeypatch):
-    monkeypatch.setattr(engines, "_FEWEST_BATCH_ROWS", 100)
-    monkeypatch.setattr(engines, "_BATCH_VALUES", 250)
+    monkeypatch.setattr(frames, "_FEWEST_BATCH_ROWS", 100)
+    monkeypatch.setattr(frames, "_BATCH_VALUES", 250)
     monkeypatch.setattr(engines, "_JOINED_ROWS", 62)
     return ENGINES[request.param]
 
@@ -274,5 +278,58 @@ def test_a_key_index_agrees_with_a_dict(rng, kind, rows):
     index = KeyIndex(known)
     for each in (cells, with_nulls):
         expected = [position.get(key, -1) for key in each.to_pylist()]
-        assert index.find(each).tolist() == expected
-        assert pickle.loads(pickle.dumps(index)).find(each).tolist() == expected
+        assert index.find(each, "id").tolist() == expected
+        assert pickle.loads(pickle.dumps(index)).find(each, "id").tolist() == expected
+
+
+def test_the_first_partition_with_rows_shows_what_text_holds():
+    table = pd.DataFrame({"y": [0, 0, 1, 2], "poor": 2, "good": ["0", "0", "1", "2"]})
+    with pytest.raises(TypeError, match="'good' holds numbers as text"):
+        rs.score_table(dd.from_pandas(table, 2).query("y > 0"), "y")
+    with dask.config.set({"dataframe.convert-string": False}):
+        objects = dd.from_pandas(table.assign(good=pd.Series(list("abcd"), dtype=object)), 2)
+        assert rs.score_table(objects, "y").models == ["poor"]
+
+
+def test_predictions_in_lists_of_one_are_not_left_out_unseen():
+    table = {"y": Y, "poor": Y[::-1], "good": P[:, None], "embedding": np.ones((4, 3))}
+    assert rs.score_table(table, "y")["good"].r2 == 0.8
+    lists = pa.table({name: each.tolist() for name, each in table.items()})
+    for each in (lists, pl.from_arrow(lists), pl.from_arrow(lists).lazy()):
+        with pytest.raises(TypeError, match="'good' holds numbers as text, categories or lists"):
+            rs.score_table(each, "y")
+    assert rs.score_table(lists.drop_columns("good"), "y").models == ["poor"]
+
+
+def test_only_those_levels_of_an_index_that_are_keys_become_columns():
+    table = pd.DataFrame({"y": Y, "p": P, "site": list("aabb"), "day": [1, 2, 1, 2]})
+    for each in (
+        table.drop(columns="day").set_index("site", append=True),
+        table.set_index(["site", "day"]),
+    ):
+        assert rs.score_table(each, "y", group_by="site").models == ["p"]
+
+
+def test_a_model_without_values_is_not_replaced_by_the_target():
+    table = pl.DataFrame({"id": list("abcd"), "y": Y, "p": None})
+    for options in ({}, {"truth": table.drop("p")}):
+        scores = rs.score_table(table, "y", on="id", nan_policy="omit", **options)
+        assert (scores.models, scores.n.tolist()) == (["p"], [0])
+
+
+def test_what_a_join_takes_as_keys_and_groups():
+    ids = [uuid.UUID(int=x) for x in range(4)]
+    truth = {"id": ids, "y": Y, "g": ["a", "a", np.nan, pd.NA]}
+    options = {"on": "id", "group_by": "g", "nan_policy": "omit"}
+    scores = rs.score_table({"id": ids[::-1], "p": P[::-1]}, "y", truth=truth, **options)
+    assert (scores.groups, scores.n.item()) == (["a"], 2)
+    for labels in (pd.cut(Y, 2), pd.period_range("2020", periods=4, freq="M"), [(1, "a")] * 4):
+        with pytest.raises(TypeError, match="with on=, column 'g' must hold plain"):
+            rs.score_table({"id": ids, "p": P}, "y", truth=truth | {"g": labels}, **options)
+
+
+def test_copies_of_a_target_agree_whatever_their_zeros_and_gaps():
+    true = pa.array([0.0, 1, np.nan, -0.0, 1, None])
+    table = pa.table({"id": [1, 2, 3] * 2, "m": list("aaabbb"), "y": true, "p": [0, 1, 2] * 2})
+    scores = rs.score_table(table, "y", model_column="m", on="id", nan_policy="omit_target")
+    assert scores.r2.tolist() == [1, 1]

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._tables.arrow_columns import decoded, is_text
-from .._tables.frames import is_arrow_number
+from .._tables.columns import COUNTER, EMPTY
+from .._tables.contents import is_arrow_number
 from .codes import are_codes, codes_in, is_number
 from .request import Reading
 
 # The rows in which a column must show a number, to count as a model.
 SAMPLE_ROWS = 2000
-EMPTY = "nothing"
 
 MISSING_NUMBERS = ("NA", "N/A", "#N/A", "<NA>", "NULL", "None")
 _MISSING_LABELS = ("NA",)
@@ -84,7 +84,7 @@ class Cells:
         numbered = [name for name, cells in sample.items() if _counts_rows(cells)]
         # If the target counts too, or nothing else is left, such a column may be a model after all.
         if target not in numbered and len(found) + len(numbered) < candidates:
-            found |= dict.fromkeys(numbered, "row numbers")
+            found |= dict.fromkeys(numbered, COUNTER)
         return found
 
     def content(self, cells: Any) -> str:

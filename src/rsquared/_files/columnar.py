@@ -16,9 +16,9 @@ from .._inputs.adapters import as_source, stack
 from .._inputs.sources import Source
 from .._tables.arrow_columns import decoded, is_text
 from .._tables.batches import Batch
-from .._tables.columns import Columns, Roles, assign_roles, matching
-from .._tables.frames import is_arrow_number
-from .cells import EMPTY, SAMPLE_ROWS, Cells
+from .._tables.columns import EMPTY, Columns, Roles, assign_roles, matching
+from .._tables.contents import is_arrow_number
+from .cells import SAMPLE_ROWS, Cells
 from .paths import Format
 from .readers import TableFile, reader_of
 from .request import Reading
@@ -110,7 +110,7 @@ class ColumnarPiece(NamedTuple):
         def labels(name: str) -> Any:
             if name in table.column_names:
                 return cells.without_missing(table[name])
-            label = pa.array([_partitions(self.path)[name]], pa.string())
+            label = cells.without_missing(pa.array([_partitions(self.path)[name]], pa.string()))
             return pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int8), label)
 
         numbers = {x: _numbers(table[x], x, cells, rows) for x in self.roles.numeric}

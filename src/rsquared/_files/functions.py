@@ -127,6 +127,7 @@ def outcome_of_files(
             from . import npy
 
             pieces = npy.plan(list(own), reading, columns)
+            files = files._replace(model_per_file=False)  # Each piece has all of them.
             return goal.outcome(files.over(pieces, Reduction(goal.read, goal.join)))
         if isinstance(truth, str | os.PathLike | list | tuple):
             truth = Files(_with_formats(truth, stack), reading)
@@ -140,7 +141,7 @@ def outcome_of_files(
         if model_per_file and truth is None:
             columns = columns._replace(on=columns.on or (ROW_NUMBER,))
         outcome = outcome_of(files, columns, goal, truth)
-    refuse_two_spellings(outcome.tally)
+    refuse_two_spellings(outcome.tally, are_models_labels=columns.model_column is not None)
     return outcome
 
 
@@ -168,15 +169,16 @@ def _seekable(path: Path, stack: contextlib.ExitStack) -> Path:
     return copy
 
 
-def refuse_two_spellings(tally: Tally | None) -> None:
+def refuse_two_spellings(tally: Tally | None, *, are_models_labels: bool = False) -> None:
     """A gap in a column of integers makes many programs write 1.0 where others write 1."""
-    groups = tally.layout.groups if tally else None
-    for labels in (groups.levels or [groups.labels]) if groups else ():
-        known = (
-            {x for x in labels.tolist() if isinstance(x, str)} if labels.dtype == object else set()
-        )
+    if tally is None:
+        return
+    groups, models = tally.layout.groups, tally.layout.model_names
+    keys = [x for x in ((groups.levels or [groups.labels]) if groups else ()) if x.dtype == object]
+    for noun, labels in [*(("groups", x) for x in keys), *[("models", models)] * are_models_labels]:
+        known = {x for x in (() if labels is None else labels) if isinstance(x, str)}
         for label in sorted(x for x in known if x.endswith("0") and "." in x):
             if (whole := re.fullmatch(r"(-?\d+)\.0+", label)) and whole[1] in known:
                 raise ValueError(
-                    f"the groups {whole[1]!r} and {label!r} may be one; spell it one way"
+                    f"the {noun} {whole[1]!r} and {label!r} may be one; spell it one way"
                 )

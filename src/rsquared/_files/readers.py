@@ -140,14 +140,20 @@ class _Json(TableFile):
     """An object on each line. The first block settles the columns."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self.schema = next(self._batches()).schema
+        self._path, self._texts = path, pa.schema([])
+        found = next(self._batches()).schema
+        # PyArrow would read some text as times, and drop their zones.
+        self._texts = pa.schema(
+            (x.name, pa.string()) for x in found if pa.types.is_timestamp(x.type)
+        )
+        self.schema = pa.schema(
+            self._texts.field(x.name) if x.name in self._texts.names else x for x in found
+        )
 
     def _batches(self) -> Iterator[Any]:
+        options = json.ReadOptions(block_size=_JSON_BLOCK), json.ParseOptions(self._texts)
         with pa.OSFile(str(self._path)) as file:
-            yield from json.open_json(
-                content_of(file, self._path), json.ReadOptions(block_size=_JSON_BLOCK)
-            )
+            yield from json.open_json(content_of(file, self._path), *options)
 
     def parts(self) -> list[int | None]:
         return [None]
@@ -170,12 +176,12 @@ class _Npz(TableFile):
                     raise ValueError(
                         f"{name!r} has shape {array.shape}; if it holds models, pass model_axis="
                     )
-                if array.ndim == 2 and model_axis is not None:
+                if array.ndim == 2 and model_axis is not None and array.shape[model_axis] > 1:
                     columns |= {
                         f"{name}_{x}": y for x, y in enumerate(np.moveaxis(array, model_axis, 0))
                     }
                 elif array.ndim:
-                    columns[name] = array.reshape(len(array))
+                    columns[name] = array.ravel() if array.ndim == 2 else array.reshape(len(array))
         if len(lengths := set(map(len, columns.values()))) > 1:
             raise ValueError(f"its arrays must have one length, not {sorted(lengths)}")
         self._table = pa.table(columns)

@@ -41,8 +41,8 @@ class Files(NamedTuple):
         require("pyarrow", "files")
         from . import columnar, text
 
-        pieces: list[Any] = []
-        stems = _names_of(list(self.paths)) if self.model_per_file else {}
+        planned: dict[Path, tuple[list[Any], Roles]] = {}
+        is_alone, is_shared = len(self.paths) == 1, self.client is not None
         for path, kind in self.paths.items():
             with naming(path):
                 if kind == "npy":
@@ -51,21 +51,22 @@ class Files(NamedTuple):
                     raise ValueError(
                         "the models of a table are its columns, so leave model_axis= out"
                     )
-                own: list[Any]
                 if kind == "text":
-                    own, roles = text.plan(path, self.reading, columns)
-                else:
-                    own, roles = columnar.plan(
-                        path,
-                        kind,
-                        self.reading,
-                        columns,
-                        len(self.paths) == 1,
-                        self.client is not None,
+                    planned[path] = text.plan(path, self.reading, columns)
+                elif kind != "jsonl" or path.stat().st_size:  # Without rows it has no header.
+                    planned[path] = columnar.plan(
+                        path, kind, self.reading, columns, is_alone, is_shared
                     )
-                roles = _named(
-                    roles, stems.get(path), pieces[0] if pieces and own else None, columns
-                )
+
+        pieces: list[Any] = []
+        stems = _names_of(list(self.paths)) if self.model_per_file else {}
+        are_shards = not (is_alone or self.model_per_file or columns.model_column)
+        known = {x.casefold() for own, y in planned.values() if own and are_shards for x in y.names}
+        for path, (own, roles) in planned.items():
+            roles = roles.with_models_of_shards(known) if known else roles
+            with naming(path):
+                first = pieces[0] if pieces and own else None
+                roles = _named(roles, stems.get(path), first, columns)
             pieces += [each._replace(roles=roles) for each in own]
         left_out = {x: y for each in pieces for x, y in each.roles.left_out.items() if y}
         for content in dict.fromkeys(left_out.values()):
@@ -87,11 +88,17 @@ class Files(NamedTuple):
                 delayed = require("dask", "dask").delayed
                 leaves = [delayed(functools.partial(leaf, piece, float))() for piece in pieces]
                 found = reduce_on(self.client, leaves, joined, [x.size for x in pieces], advance)
+        if self.model_per_file and (absent := self._without_rows(found)):
+            raise ValueError(f"{absent[0]}: there are no rows, so its model cannot be scored")
         if found is None or found.result is None:
             others = " and the others" if len(self.paths) > 1 else ""
             raise ValueError(f"{next(iter(self.paths))}{others}: there are no rows")
         _refuse_same_targets(found.digests)
         return cast(Result, found.result)
+
+    def _without_rows(self, found: "_FromFiles | None") -> list[Path]:
+        read = {path for path, _ in found.digests} if found else set()
+        return [each for each in self.paths if each.absolute() not in read]
 
 
 def _named(roles: Roles, stem: str | None, first: Any, columns: Columns) -> Roles:
@@ -134,7 +141,7 @@ def _progress_bar(size: float, is_wanted: bool) -> Iterator[Advance]:
 class _FromFiles(NamedTuple):
     path: Path  # the first that it came from
     result: Any
-    digests: tuple[tuple[Path, int], ...]  # of the targets of each piece
+    digests: list[tuple[Path, int]]  # for each piece with rows: that of its targets, or 0
 
 
 def _read(how: Reduction[Any], checks_targets: bool, piece: Piece, advance: Advance) -> _FromFiles:
@@ -144,7 +151,7 @@ def _read(how: Reduction[Any], checks_targets: bool, piece: Piece, advance: Adva
             result = how.join_if_any(result, how.read(batch))
             digest += _digest(batch) if checks_targets else 0
             advance(size)
-    return _FromFiles(piece.path, result, ((piece.path, digest),) * checks_targets)
+    return _FromFiles(piece.path, result, [(piece.path, digest)] * (result is not None))
 
 
 def _joined(how: Reduction[Any], held: _FromFiles, new: _FromFiles) -> _FromFiles:

@@ -14,8 +14,8 @@ from .._engine.limits import get_num_threads
 from .._inputs.adapters import stack
 from .._tables.ahead import mapped_ahead
 from .._tables.batches import Batch
-from .._tables.columns import ROW_NUMBER, Columns, Roles, assign_roles
-from .cells import EMPTY, MISSING_NUMBERS, SAMPLE_ROWS, Cells, may_be_rounded
+from .._tables.columns import EMPTY, ROW_NUMBER, Columns, Roles, assign_roles
+from .cells import MISSING_NUMBERS, SAMPLE_ROWS, Cells, may_be_rounded
 from .codes import codes_in, is_number
 from .header import LONGEST_LINE, SPACES, Dialect, fields, find_dialect, opened
 from .request import Reading, notes
@@ -35,8 +35,7 @@ class TextFile(NamedTuple):
 
     def batches(self) -> Iterator[tuple[Batch, float]]:
         roles, cells, totals = self.roles, Cells(self.reading, self.dialect.separator), Totals()
-        numeric = roles.numeric + roles.wide
-        empty = [x for x, y in roles.left_out.items() if y == EMPTY]
+        numeric, texts = roles.numeric + roles.wide, roles.labels
         summed = numeric if roles.weight is None else [numeric[0], *numeric[2:]]
         first_cells = [
             cell.strip()
@@ -46,9 +45,9 @@ class TextFile(NamedTuple):
         ]
         cells.settle_mark(pa.array(first_cells, pa.string()))
         # Some other columns too, which show stray quotes.
-        taken, half = {*numeric, *roles.labels, *empty}, _MOST_WITNESSES // 2
+        taken, half = {*numeric, *texts}, _MOST_WITNESSES // 2
         others = [name for name in self.dialect.names if name not in taken]
-        texts, witnesses = roles.labels + empty, list(dict.fromkeys(others[:half] + others[-half:]))
+        witnesses = list(dict.fromkeys(others[:half] + others[-half:]))
         parser = _Parser(self.reading, self.dialect, numeric, texts, witnesses)
         mark = cells.mark or "."
 
@@ -71,10 +70,6 @@ class TextFile(NamedTuple):
                 chunks = [x for each in table.columns[: len(numeric)] for x in each.chunks]
                 values = cells.numbers(pa.concat_arrays(chunks), numeric, rows)
             labels = dict(zip(texts, map(cells.labels, rest), strict=False))
-            if filled := [x for x in empty if cells.content(labels[x]) != EMPTY]:
-                raise ValueError(
-                    f"column {filled[0]!r} is empty only at first. Name the models in predictions="
-                )
             numbers = dict(zip(roles.numeric, values, strict=False))
             models = values[len(roles.numeric) :]
             totals.add([*values[:1], *values[1 + (roles.weight is not None) :][:3]], rows)
@@ -233,6 +228,24 @@ def _refuse_swallowed_rows(texts: list[Any], rows: Any, dialect: Dialect) -> Non
                 )
 
 
+def _non_models(
+    path: Path, reading: Reading, dialect: Dialect, names: list[str], roles: Roles, candidates: int
+) -> dict[str, str]:
+    """By their start. Columns that are empty there are read on, until they show what they hold."""
+    cells, own, found = Cells(reading), roles.numeric[:1], None
+    for block, _ in _blocks(path, reading, dialect, _SAMPLE_BYTES):
+        if not len(table := _Parser(reading, dialect, own, names, []).as_text(block)):
+            continue
+        columns = dict(zip(own + names, table.columns, strict=True))
+        if found is None:
+            sample = {name: each[:SAMPLE_ROWS] for name, each in columns.items()}
+            found = cells.non_models(sample, roles.target, candidates)
+        found |= {x: cells.content(columns[x]) for x in names if found.get(x) == EMPTY}
+        if not (names := [x for x in names if found.get(x) == EMPTY]):
+            break
+    return {name: content for name, content in (found or {}).items() if content}
+
+
 def plan(path: Path, reading: Reading, columns: Columns) -> tuple[list[TextFile], Roles]:
     wanted = (columns.target, columns.model_column, *columns.on, *columns.ignored)
     dialect = find_dialect(path, reading, next((x for x in wanted if x and x != ROW_NUMBER), ""))
@@ -243,12 +256,7 @@ def plan(path: Path, reading: Reading, columns: Columns) -> tuple[list[TextFile]
             zip(dialect.names, dialect.first_rows[0] if dialect.first_rows else (), strict=False)
         )
         doubtful = [x for x in names if not (is_number(cell := first.get(x, "")) and "." in cell)]
-        for block, _ in _blocks(path, reading, dialect, _SAMPLE_BYTES) if doubtful else ():
-            own = roles.numeric[:1]
-            if len(table := _Parser(reading, dialect, own, doubtful, []).as_text(block)):
-                sample = dict(zip(own + doubtful, table[:SAMPLE_ROWS].columns, strict=True))
-                return Cells(reading).non_models(sample, roles.target, len(names))
-        return {}
+        return _non_models(path, reading, dialect, doubtful, roles, len(names)) if doubtful else {}
 
     if dialect.units:
         notes.warning("%s: the line below the header is taken for units: %s", path, dialect.units)

@@ -18,7 +18,40 @@ def decoded(cells: Any) -> Any:
     return pa.chunked_array(parts, pa.string() if is_text(cells.type) else cells.type.value_type)
 
 
-def as_arrow(column: Any) -> Any:
-    if not isinstance(column, pa.Array | pa.ChunkedArray):
-        column = column.to_arrow() if hasattr(column, "to_arrow") else pa.array(column)
-    return decoded(column)
+def as_arrow(column: Any, name: str) -> Any:
+    """A column of a join, in a type that PyArrow can compare. NaN is null in a list of text."""
+    try:
+        if not isinstance(column, pa.Array | pa.ChunkedArray):
+            convert = getattr(column, "to_arrow", lambda: pa.array(column, from_pandas=True))
+            column = convert()
+        column, problem = decoded(column), None
+        kind = column.type
+        if kind == pa.binary_view() or getattr(kind, "extension_name", "") == "arrow.uuid":
+            column = column.cast(getattr(kind, "storage_type", kind)).cast(pa.binary())
+        elif pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+            problem = f"it holds {kind}"
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError) as error:
+        problem = str(error)
+    if problem:
+        raise TypeError(
+            f"with on=, column {name!r} must hold plain numbers, text, dates or categories of "
+            f"those; convert it, as with .astype(str) ({problem:.100})"
+        )
+    return column
+
+
+def parsed(cells: Any, kind: Any, name: str) -> Any:
+    """A key in the type that it has in another table."""
+    if cells.type == kind:
+        return cells
+    problem = f"the key {name!r} holds {cells.type} and {kind}, which cannot be matched"
+    are_times = [pa.types.is_temporal(each) for each in (cells.type, kind)]
+    try:
+        cast = cells.cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise ValueError(f"{problem}: {error}") from None
+    if any(are_times) and not (is_text(cells.type) or pa.types.is_null(cells.type)):
+        zones = {getattr(each, "tz", None) is None for each in (cells.type, kind)}
+        if not all(are_times) or len(zones) > 1 or not cast.cast(cells.type).equals(cells):
+            raise ValueError(problem)
+    return cast

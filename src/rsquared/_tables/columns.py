@@ -2,12 +2,14 @@
 
 import fnmatch
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 from .._results.display import listed
 
 ROW_NUMBER = "\0row"  # A key that pairs rows by position, and is no column.
+# What a column that is no model may hold, and yet be one in another shard.
+EMPTY, COUNTER = "nothing", "row numbers"
 
 
 class Columns(NamedTuple):
@@ -20,19 +22,24 @@ class Columns(NamedTuple):
     model_column: str | None = None
     on: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()  # if present, no models
+    namesake: str | None = None  # A truth's target. Here it may name a copy, or the predictions.
 
     def of_truth(self) -> "Columns":
         return self._replace(predictions=None, model_column=None)
 
-    def beside_truth(self) -> "Columns":
+    def beside_truth(self, is_apart: bool) -> "Columns":
+        """`is_apart` if the truth is another table."""
         taken = tuple(x for x in (self.target, self.weight, *self.group_by) if x is not None)
-        return self._replace(target=None, weight=None, group_by=(), ignored=taken)
+        namesake = self.target if is_apart else None
+        return self._replace(
+            target=None, weight=None, group_by=(), ignored=taken, namesake=namesake
+        )
 
 
 class Roles(NamedTuple):
     """Columns by their names in the table, which may have spaces around them."""
 
-    target: str | None
+    target: str | None  # beside a truth, what must be a copy of its target
     weight: str | None
     keys: tuple[str, ...]
     model_column: str | None
@@ -56,6 +63,16 @@ class Roles(NamedTuple):
     def wide(self) -> list[str]:
         """The columns that are read together, as one matrix of predictions."""
         return list(self.models) if self.model_column is None else []
+
+    def with_models_of_shards(self, known: Container[str]) -> "Roles":
+        """With each column that only looked like no model here. `known` names are in lower case."""
+        doubtful = (x for x, content in self.left_out.items() if content in (EMPTY, COUNTER))
+        more = [each for each in doubtful if each.strip().casefold() in known]
+        return self._replace(
+            models=(*self.models, *more),
+            names=(*self.names, *map(str.strip, more)),
+            left_out={x: content for x, content in self.left_out.items() if x not in more},
+        )
 
     def spelt_like(self, first: "Roles") -> "Roles":
         """With the first shard's spelling of each name that differs from it only in case."""
@@ -119,19 +136,21 @@ def assign_roles(
         for x in matching(each, names)
     )
     taken = {target, weight, model_column, *keys, *on, *ignored}
-    others, left_out = [name for name in names if name not in taken], {}
+    others = [name for name in names if name not in taken]
     if columns.predictions:
         chosen = _chosen(columns.predictions, others)
+        models = tuple(name for name in others if name in chosen)
     else:
-        # A column without a name is a row index, or comes from a separator at the end of a line.
-        named = [name for name in others if name.strip() and not name.startswith("__index_level_")]
-        left_out = non_models(named, roles)
-        chosen = set(named) - left_out.keys()
-    models = tuple(name for name in others if name in chosen)
-    if not models and columns.ignored:  # A submission may name its predictions after the target.
-        models = tuple(matching(columns.ignored[0], names))
+        namesakes = [] if columns.namesake is None else matching(columns.namesake, names)
+        models, left_out = _by_default(others, namesakes, lambda some: non_models(some, roles))
+        copy = next((each for each in namesakes if each not in models), target)
+        roles = roles._replace(target=copy, left_out=left_out)
     if not models:
-        raise ValueError(f"no column of numbers is left to be a model, among {listed(names)}")
+        hint = f". If {columns.namesake!r} holds the predictions, name it in predictions="
+        raise ValueError(
+            f"no column of numbers is left to be a model, among {listed(names)}"
+            + hint * (roles.target != target)
+        )
     if model_column is not None and len(models) > 1:
         raise ValueError(
             f"in long form one column holds the predictions, but there are {listed(models)}. "
@@ -139,4 +158,19 @@ def assign_roles(
         )
     if repeated := [name for name, count in Counter(map(str.strip, models)).items() if count > 1]:
         raise ValueError(f"more than one column is named {repeated[0]!r}")
-    return roles._replace(models=models, names=tuple(map(str.strip, models)), left_out=left_out)
+    return roles._replace(models=models, names=tuple(map(str.strip, models)))
+
+
+def _by_default(
+    others: list[str], namesakes: list[str], non_models: Callable[[list[str]], dict[str, str]]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The models, and the columns that are left out."""
+    # A column without a name is a row index, or comes from a separator at the end of a line.
+    named = [name for name in others if name.strip() and not name.startswith("__index_level_")]
+    left_out = {x: y for x, y in non_models(named + namesakes).items() if x not in namesakes}
+    models = [name for name in named if name not in left_out]
+    # If nothing else is there, an empty column is a model that failed.
+    models = models or [name for name, content in left_out.items() if content == EMPTY]
+    if not models and set(left_out.values()) <= {COUNTER}:
+        models = namesakes
+    return tuple(models), {x: content for x, content in left_out.items() if x not in models}

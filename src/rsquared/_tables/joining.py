@@ -51,6 +51,8 @@ class _Joiner(NamedTuple):
         positions = self.truth.positions(keys)
         if positions.min() < 0:
             return _Found({}, Strays.among(keys, np.flatnonzero(positions < 0)))
+        if (copy := batch.roles.target) is not None:
+            self.truth.check_copy(batch.numbers[copy], copy, positions)
         found = _Found({})
         for names, rows, pred in _by_models(batch):
             own = positions[rows]
@@ -109,7 +111,7 @@ class _Joiner(NamedTuple):
         return np.flatnonzero(np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little"))
 
     def shares(self, table: Batches) -> list[_Share]:
-        found = table.reduce(self.truth.columns.beside_truth(), Reduction(self.read, self.join))
+        found = table.reduce(self.truth.beside, Reduction(self.read, self.join))
         if found is None:
             raise ValueError("there are no rows of predictions")
         if found.unknown.number:
@@ -160,7 +162,7 @@ def _by_models(batch: Batch) -> Iterator[tuple[tuple[Any, ...], Any, Any]]:
         raise ValueError(
             f"column {roles.model_column!r} names no model at row {batch.rows[int(codes.argmax())]}"
         )
-    pred, order = as_arrow(batch.numbers[roles.models[0]]), None
+    pred, order = as_arrow(batch.numbers[roles.models[0]], roles.models[0]), None
     if np.count_nonzero(is_edge := codes[1:] != codes[:-1]) > _RUNS_PER_MODEL * len(names):
         order = codes.astype(np.min_scalar_type(len(names))).argsort(kind="stable")
         pred, codes = pred.take(order), codes[order]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from .._groups.key_table import KeyTable
 from .._groups.keys import as_columns
 from .._inputs.blocks import Array
-from .arrow_columns import is_text
+from .arrow_columns import is_text, parsed
 
 _DENSE = 8  # Integers that span up to so many times their count index a table themselves.
 
@@ -20,12 +20,17 @@ class KeyIndex:
 
     def __init__(self, values: Any) -> None:
         self.values = pc.unique(values).drop_null()
+        self._by_type: dict[Any, KeyIndex] = {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"values": self.values}  # A hash table holds addresses.
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KeyIndex, (self.values,)  # Without its hash table, which holds addresses.
 
-    def find(self, cells: Any) -> Array:
-        """-1 for a cell that is absent or missing. The cells have the values' type."""
+    def find(self, cells: Any, name: str) -> Array:
+        """-1 for a cell that is absent or missing. Text on one side is read as the other's type."""
+        kind = cells.type
+        if is_text(self.values.type) and not (is_text(kind) or pa.types.is_null(kind)):
+            return self._parsed(kind, name).find(cells, name)
+        cells = parsed(cells, self.values.type, name)
         if not (len(self.values) and (pa.types.is_integer(cells.type) or is_text(cells.type))):
             return np.asarray(pc.index_in(cells, self.values).fill_null(-1), np.int64)
         if self._dense and not cells.null_count:
@@ -36,6 +41,14 @@ class KeyIndex:
             (table, positions), (column,) = self._hashed, as_columns(cells, len(cells))
             numbers = np.concatenate([table.numbers_of(x, slice(0, x.rows)) for x in column.chunks])
         return np.asarray(positions.take(numbers))
+
+    def _parsed(self, kind: Any, name: str) -> "KeyIndex":
+        if kind not in self._by_type:
+            index = KeyIndex(parsed(self.values, kind, name))
+            if len(index.values) < len(self.values):
+                raise ValueError(f"the truth spells one {kind} in two ways, in the key {name!r}")
+            self._by_type[kind] = index
+        return self._by_type[kind]
 
     @functools.cached_property
     def _dense(self) -> tuple[int, Array] | None:

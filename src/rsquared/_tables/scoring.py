@@ -60,10 +60,10 @@ def _by_model(tally: Tally) -> Tally:
     """With its last key as the axis of the models."""
     states, keyed = tally.states, tally.layout.groups
     assert keyed is not None
-    if keyed.has_missing or not len(keyed):
-        raise ValueError(
-            "some rows name no model or no group" if len(keyed) else "no rows are left to score"
-        )
+    if not len(keyed):
+        raise ValueError("no rows are left to score")
+    if keyed.has_missing:
+        raise ValueError("some rows name no model or no group; nan_policy='omit' would drop them")
     layout = tally.layout._replace(has_models=True, groups=None)
     if not keyed.levels:
         return Tally(states[:, :, 0], layout._replace(model_names=tuple(keyed.as_list())))

@@ -1,5 +1,6 @@
 """The table that holds the target, and the place of any key in it."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,12 +13,13 @@ from .._groups.keys import KeyColumns
 from .._groups.numbering import Numbering
 from .._inputs.blocks import Array
 from .._results.display import count, listed
-from .arrow_columns import as_arrow, is_text
+from .arrow_columns import as_arrow
+from .arrow_tables import concatenated, distinct, in_natural_order
 from .batches import Batch, Batches, Reduction
 from .columns import ROW_NUMBER, Columns
 from .key_index import KeyIndex
 
-_EXAMPLES, _BLOCKS = 3, 128
+_EXAMPLES, _BLOCKS, _COMPARED_ROWS = 3, 128, 1000
 
 
 class Strays(NamedTuple):
@@ -42,7 +44,7 @@ class Strays(NamedTuple):
 
 def keys_of(batch: Batch) -> list[Any]:
     return [
-        as_arrow(np.asarray(batch.rows) if x == ROW_NUMBER else batch.labels[x])
+        as_arrow(np.asarray(batch.rows) if x == ROW_NUMBER else batch.labels[x], x)
         for x in batch.roles.on
     ]
 
@@ -50,18 +52,14 @@ def keys_of(batch: Batch) -> list[Any]:
 def _truth_in(batch: Batch) -> Any:
     """Its keys, its groups, its target and any weights."""
     roles = batch.roles
-    numbers = [batch.numbers[x] for x in (roles.target, roles.weight) if x is not None]
-    columns = keys_of(batch) + [as_arrow(x) for x in (*map(batch.labels.get, roles.keys), *numbers)]
-    return pa.table(columns, [str(at) for at in range(len(columns))])
+    groups = [as_arrow(batch.labels[x], x) for x in roles.keys]
+    own = [x for x in (roles.target, roles.weight) if x is not None]
+    numbers = [as_arrow(batch.numbers[x], x) for x in own]
+    return pa.table([*keys_of(batch), *groups, *numbers], [*roles.on, *roles.keys, *own])
 
 
 def _distinct_truth_in(batch: Batch) -> Any:
-    return _distinct(_truth_in(batch))
-
-
-def _distinct(*tables: Any) -> Any:
-    table = pa.concat_tables(tables, promote_options="permissive")
-    return table.group_by(table.column_names).aggregate([])
+    return distinct(_truth_in(batch))
 
 
 def _listed_truth_in(batch: Batch) -> list[Any]:
@@ -76,25 +74,23 @@ class Truth:
         parts = table.reduce(columns.of_truth(), Reduction(_listed_truth_in, operator.add))
         if not parts:
             raise ValueError("the truth has no rows")
-        return cls(
-            pa.concat_tables(parts, promote_options="permissive"), columns, "the truth repeats {}"
-        )
+        return cls(concatenated(parts), columns, "the truth repeats {}", is_apart=True)
 
     @classmethod
     def implied_by(cls, table: Batches, columns: Columns) -> "Truth":
         """Where each model's rows carry their own copy. It is put in the order of the keys."""
-        found = table.reduce(columns.of_truth(), Reduction(_distinct_truth_in, _distinct))
+        found = table.reduce(columns.of_truth(), Reduction(_distinct_truth_in, distinct))
         if found is None:
             raise ValueError("there are no rows")
-        order = [(name, "ascending") for name in found.column_names[: len(columns.on)]]
         fault = "the rows of one key must have one target, weight and group, but differ for {}"
         if columns.on == (ROW_NUMBER,):
             fault = (
                 "rows are paired by their number, but their targets differ for {}. Name keys in on="
             )
-        return cls(found.sort_by(order), columns, fault)
+        return cls(in_natural_order(found, len(columns.on)), columns, fault, is_apart=False)
 
-    def __init__(self, table: Any, columns: Columns, fault: str) -> None:
+    def __init__(self, table: Any, columns: Columns, fault: str, is_apart: bool) -> None:
+        self.beside = columns.beside_truth(is_apart)  # the columns of the predictions
         own, cut = table.combine_chunks().columns, len(columns.on) + len(columns.group_by)
         self.columns, self.rows, self.keys = columns, len(table), own[: len(columns.on)]
         self.target: Any = own[cut]
@@ -118,6 +114,27 @@ class Truth:
             self.groups, codes = numbering.groups, numbering.of_all_rows()
             self.codes = pa.array(codes, mask=codes == len(self.groups.labels))
 
+    def check_copy(self, copy: Any, name: str, positions: Array) -> None:
+        """Refuse a column named after the target that is not the target, to within rounding."""
+        try:
+            given = _floats(as_arrow(copy, name)[:_COMPARED_ROWS])
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError):  # No numbers, no model.
+            return
+        with np.errstate(all="ignore"):
+            own = _floats(self.target.take(positions[:_COMPARED_ROWS]))
+            if np.nansum((given - own) ** 2) > len(own) * self._rounding:
+                raise ValueError(
+                    f"column {name!r} differs from the truth's, so it may be a model or the keys "
+                    "may be wrong. Name the models in predictions="
+                )
+
+    @functools.cached_property
+    def _rounding(self) -> float:
+        """The mean square by which a copy may differ: that of float32, or of a few decimals."""
+        values = _floats(self.target)
+        values = values[np.isfinite(values)]
+        return float(1e-4 * values.var() + 1e-12 * values.mean() ** 2) if len(values) else np.inf
+
     def in_blocks(self) -> None:
         """Make groups of consecutive rows, which a comparison takes as its stretches."""
         self.codes = pa.array((np.arange(self.rows) * _BLOCKS // self.rows).astype(np.int16))
@@ -125,7 +142,7 @@ class Truth:
     def positions(self, keys: Sequence[Any]) -> Array:
         """The row of each key, or -1. The first call numbers the pairs of several keys."""
         found, *others = (
-            level.find(_in_type(cells, level.values.type, name))
+            level.find(cells, name)
             for level, cells, name in zip(self._levels, keys, self.columns.on, strict=True)
         )
         for at, digit in enumerate(others):
@@ -133,8 +150,12 @@ class Truth:
             pairs = pa.array(np.where((found | digit) < 0, -1, pairs))
             if len(self._pairs) == at:
                 self._pairs.append(KeyIndex(pairs))
-            found = self._pairs[at].find(pairs)
+            found = self._pairs[at].find(pairs, "")
         return found
+
+
+def _floats(cells: Any) -> Array:
+    return np.asarray(cells.cast(pa.float64(), safe=False))
 
 
 def repeated(positions: Array) -> Array:
@@ -142,21 +163,3 @@ def repeated(positions: Array) -> Array:
     is_repeat = np.ones(len(positions), bool)
     is_repeat[np.unique(positions, return_index=True)[1]] = False
     return np.flatnonzero(is_repeat)
-
-
-def _in_type(cells: Any, kind: Any, name: str) -> Any:
-    if cells.type == kind:
-        return cells
-    problem = (
-        f"the key {name!r} holds {cells.type}, which cannot be matched with the truth's {kind}"
-    )
-    are_times = [pa.types.is_temporal(each) for each in (cells.type, kind)]
-    try:
-        cast = cells.cast(kind)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise ValueError(f"{problem}: {error}") from None
-    if any(are_times) and not (is_text(cells.type) or is_text(kind)):
-        zones = {getattr(each, "tz", None) is None for each in (cells.type, kind)}
-        if not all(are_times) or len(zones) > 1 or not cast.cast(cells.type).equals(cells):
-            raise ValueError(problem)
-    return cast
