@@ -5,8 +5,10 @@ import pickle
 
 import array_api_strict as strict
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
+import zarr
 
 import rsquared as rs
 from rsquared._grids import boxes
@@ -150,3 +152,39 @@ def test_results_keep_the_coordinates_of_a_curved_grid(rng):
     maps = rs.r2_score(true, true + 1, dim="time")
     assert list(maps.coords) == ["lat"]
     xr.testing.assert_equal(maps.lat, true.lat)
+
+
+def test_a_climatology_as_the_baseline(grid):
+    true, pred, _ = grid
+    true, season = true.fillna(0), true.time.dt.season
+    scores = rs.score(true, pred, dim="time", groups=season)
+    errors = ((pred - true) ** 2).groupby(season).sum()
+    climate = true.groupby(season).mean() + 1
+    for baseline in (climate, climate.mean("lon"), climate.mean(["lat", "lon"])):
+        spread = ((true - baseline.sel(season=season)) ** 2).groupby(season).sum()
+        expected = (1 - errors / spread).transpose("season", "run", "lat", "lon")
+        np.testing.assert_allclose(scores.r2_against(baseline[::-1].T), expected, rtol=1e-11)
+    np.testing.assert_array_equal(scores.r2_against(climate.values), scores.r2_against(climate))
+    with pytest.raises(ValueError, match="the result and baseline have different coordinates"):
+        scores.r2_against(climate[:, ::-1])
+    with pytest.raises(ValueError, match="'season', which is not kept"):
+        scores.pooled().r2_against(climate)
+
+
+def test_any_labels_and_names_reach_the_result(grid):
+    true, pred, _ = grid
+    true, pred = (each.fillna(0).rename(lat="model", lon="group") for each in (true, pred))
+    keys, models = {"half": np.arange(12) // 6, "all": np.ones(12, int)}, {("a", 1): pred[0]}
+    r2 = rs.score(true, models, dim="time", groups=pd.DataFrame(keys)).r2
+    assert r2.dims == ("group_", "model_", "model", "group")
+    assert (r2.group_.values.tolist(), r2.model_.item()) == ([(0, 1), (1, 1)], ("a", 1))
+    options = {"groups": zarr.array(keys["half"]), "sample_weight": xr.DataArray(2.0)}
+    np.testing.assert_allclose(rs.score(true, models, dim="time", **options).r2, r2, rtol=1e-12)
+
+
+def test_accumulators_over_other_axes_do_not_merge(rng):
+    (true, pred), parts = rng.normal(size=(2, 3, 3, 3)), [rs.Accumulator(axis=x) for x in (0, 1)]
+    for each in parts:
+        each.update(true, pred)
+    with pytest.raises(ValueError, match=r"with axis=\[1\] into one with axis=\[0\]"):
+        sum(parts)

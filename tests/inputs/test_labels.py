@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 import xarray as xr
 import zarr
+from astropy.utils.masked import Masked
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -233,3 +234,34 @@ def test_each_feature_has_a_unit_of_its_own(units, rng):
             refused()
     with pytest.raises(ValueError, match="y was in k"):
         linear.update(features, y * units.g)
+
+
+def test_units_hold_for_baselines_intercepts_blends_and_groups():
+    m, cm = astropy.units.m, astropy.units.cm
+    scores, linear = rs.score(Y * m, P * m), rs.LinearAccumulator()
+    linear.update({"a": P * m, "b": Y**2 * cm}, Y * m)
+    for each in (scores, linear.score([1, 0], 0 * m)):
+        assert each.r2_against(2.5 * m) == pytest.approx(0.8, abs=1e-12)
+    for refused in (
+        lambda: scores.r2_against(250 * cm),
+        lambda: linear.score([1, 0]).r2_against([250 * cm]),
+        lambda: linear.score([1, 0], 1 * cm),
+        linear.stack,
+    ):
+        with pytest.raises(ValueError, match=r"is in m and \S+ in cm"):
+            refused()
+    with pytest.raises(ValueError, match="X was in cm, but is now in m"):
+        linear.update(np.column_stack([P, Y]) * m, Y * m)
+    fit = linear.fit(["a"])
+    assert np.array_equal(fit.predict({"a": P * m, "b": Y * m}), fit.predict({"a": P}))
+
+    accumulator = rs.Accumulator()
+    accumulator.update(Y, P, groups=Y * m)
+    with pytest.raises(ValueError, match="groups was in m, but is now in cm"):
+        accumulator.update(Y, P, groups=Y * cm)
+
+
+@pytest.mark.parametrize("labels", [[0, 0, 1, 1], list("aabb")])
+def test_groups_under_astropys_mask(labels):
+    groups = Masked(np.array(labels), mask=[False, False, True, True])
+    assert rs.score(Y, P, groups=groups, nan_policy="omit").groups == labels[:1]

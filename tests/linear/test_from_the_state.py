@@ -182,3 +182,22 @@ def test_a_fit_pickles_small_and_ignores_edits_to_what_it_gave(rng):
     stored = pickle.dumps(linear.fit([0, 7]))
     assert len(stored) < 3000
     assert pickle.loads(stored).summary() == fit.summary()
+
+
+def test_a_fit_predicts_from_its_own_columns_alone(data):
+    x, y, _ = data
+    (linear := rs.LinearAccumulator()).update(x, y)
+    fit = pickle.loads(pickle.dumps(linear.fit(["c", "a"])))
+    expected = LinearRegression().fit(x[["c", "a"]], y).predict(x[["c", "a"]])
+    np.testing.assert_allclose(fit.predict(x.assign(site="north")), expected, rtol=1e-9)
+    mask = pd.DataFrame([[True, False, True, False]], columns=x.columns, dtype="boolean")
+    assert linear.score_subsets(mask).r2 == pytest.approx(fit.r2, rel=1e-12)
+    with pytest.raises(ValueError, match="cannot come from moments"):
+        _ = linear.score({"fit": fit})["fit"].mae
+    assert linear.score({"fit": fit})["fit"].adjusted_r2({"fit": 2}) == pytest.approx(
+        fit.adjusted_r2
+    )
+
+    (simple := rs.LinearAccumulator()).update(x.a, y)
+    expected = np.polyval(np.polyfit(x.a, y, 1), x.a)
+    np.testing.assert_allclose(simple.fit().predict(x.a), expected, rtol=1e-9)

@@ -79,10 +79,9 @@ class Accumulator(Mergeable):
                 f"cannot merge an accumulator with metrics={list(theirs.names)} into one with "
                 f"metrics={list(ours.names)}, because they hold different sums"
             )
-        if (self._over is None) != (other._over is None):
-            raise ValueError(
-                "cannot merge an accumulator that has axis= or dim= with one that has not"
-            )
+        own, others = (str(each._over or "no axis= or dim=") for each in (self, other))
+        if own != others:
+            raise ValueError(f"cannot merge an accumulator with {others} into one with {own}")
         self._absorb(new and Tally(new.states, new.layout._replace(metrics=ours)))
         return self
 

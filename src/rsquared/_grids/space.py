@@ -83,7 +83,11 @@ def space_of(arguments: Arguments, over: Over) -> Space:
     ]
     shape, coords = zip(*(_extent(at, dim, fields) for at, dim in enumerate(dims)), strict=True)
     if arguments.groups is not None:
-        if len(reduced) > 1 or len(arguments.groups) != shape[1]:
+        groups = arguments.groups
+        if (
+            len(reduced) > 1
+            or (groups.shape[0] if hasattr(groups, "shape") else len(groups)) != shape[1]
+        ):
             raise ValueError("groups must label the positions along one axis, the only one reduced")
         if kind_of(arguments.groups) is Kind.XARRAY and target.axis_names:
             check_dimensions([("the reduction", dims[1:2]), ("groups", arguments.groups.dims)])
@@ -163,7 +167,7 @@ def _dims_of_weight(
     source: Source, target: Source, own: tuple[Hashable, ...], reduced: list[Hashable]
 ) -> tuple[Hashable, ...]:
     """Plain weights have all of the target's axes, or as in `numpy.average` the reduced ones."""
-    if source.axis_names and target.axis_names:
+    if source.axis_names is not None and target.axis_names:
         return source.axis_names
     if len(source.shape) not in (len(own), len(reduced)):
         raise ValueError(

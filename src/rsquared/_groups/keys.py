@@ -13,7 +13,7 @@ import numpy as np
 from .._inputs import arrow
 from .._inputs.adapters import plain_array
 from .._inputs.arrow_abi import items_at, memory, receive_all
-from .._inputs.blocks import Array
+from .._inputs.blocks import Array, mask_of
 from .._inputs.containers import Kind, column_names, kind_of, refusal
 from .._inputs.group_labels import objects
 from .hashing import Keys, joining_kernel
@@ -107,12 +107,11 @@ def _columns(groups: Any) -> list[Column]:
     if not hasattr(groups, "shape"):
         return [_of_objects(groups)]
     array = np.asanyarray(groups)
-    mask = np.ma.getmaskarray(array) if isinstance(array, np.ma.MaskedArray) else None
     if array.dtype.kind in "OT":
         return [_of_objects(array.tolist())]
     if array.dtype.kind not in "biufMmUS":
         raise TypeError(f"groups must hold integers, text, dates or categories, not {array.dtype}")
-    return [_of_array(np.asarray(array), mask)]
+    return [_of_array(np.asarray(array), mask_of(array))]
 
 
 def _fixed(dtype: np.dtype[Any], chunks: list[Chunk]) -> Column:

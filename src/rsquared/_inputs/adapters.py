@@ -125,8 +125,16 @@ def _from_other(data: Any, name: str) -> Source:
     return _from_sequence(list(data), name) if isinstance(data, Sequence) else _refuse(data, name)
 
 
+def unit_of(data: Any) -> Any:
+    """Of a quantity of astropy, unyt or Pint, which xarray may wrap; else None."""
+    data = getattr(data.variable, "_data", None) if kind_of(data) is Kind.XARRAY else data
+    if kind_of(data) not in (Kind.NUMPY, Kind.PINT):
+        return None
+    return getattr(data, "unit", getattr(data, "units", None))
+
+
 def _from_ndarray(array: Array, name: str) -> Source:
-    unit = getattr(array, "unit", getattr(array, "units", None))  # astropy's, or unyt's
+    unit = unit_of(array)
     if (block := in_place(array)) is not None:
         return _in_unit(InMemory(block), name, unit)
     return _in_unit(Sliced(array.shape, lambda index: as_block(array[index], name)), name, unit)

@@ -84,7 +84,8 @@ class _Columns:
 def _any_table(schema: Any, batches: list[Any], owner: object, name: str) -> Source:
     columns = []
     for position, field in enumerate(schema.children[: schema.n_children]):
-        code = _checked_format(field.contents, name)
+        own = (field.contents.name or b"").decode()
+        code = _checked_format(field.contents, f"{name}[{own!r}]")
         chunks = [
             _chunk(code, batch.children[position].contents, batch.offset, batch.length, owner)
             for batch in batches
@@ -110,7 +111,7 @@ def _checked_format(field: Any, name: str) -> bytes:
     else:
         kinds = (kind for kind, starts in _REFUSED.items() if code.startswith(starts))
         found = next(kinds, f"values of Arrow format {code.decode()!r}")
-    raise not_real_numbers(f"{name}[{field.name.decode()!r}]" if field.name else name, found)
+    raise not_real_numbers(name, found)
 
 
 def _join(chunks: list[Array | Source]) -> Array | Source:

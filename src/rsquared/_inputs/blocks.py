@@ -44,14 +44,17 @@ def not_real_numbers(name: str, found: str) -> TypeError:
     return TypeError(f"{name} must hold real numbers (floats, integers or bools), not {found}")
 
 
+def mask_of(array: Array) -> Array | None:
+    """That of NumPy's or astropy's masked arrays."""
+    mask = getattr(array, "mask", None)
+    return mask if isinstance(mask, np.ndarray) and mask.shape == array.shape else None
+
+
 def in_place(array: Array) -> Block | None:
     """The array as a block without copying it, or None if its dtype needs converting."""
     mask = None
     if type(array) is not np.ndarray:
-        mask = getattr(array, "mask", None)
-        if not isinstance(mask, np.ndarray) or mask.shape != array.shape:
-            mask = None
-        array = np.asarray(array)
+        array, mask = np.asarray(array), mask_of(array)
     if is_readable(array.dtype):
         return Block(array, mask)
     if array.dtype.name == "bfloat16" and array.dtype.isnative:
@@ -63,8 +66,7 @@ def as_block(array: Array, name: str) -> Block:
     """The array as a block, converted exactly if need be."""
     if (block := in_place(array)) is not None:
         return block
-    dtype, values = array.dtype, np.asarray(array)
-    mask = np.ma.getmaskarray(array) if hasattr(array, "mask") else None
+    dtype, values, mask = array.dtype, np.asarray(array), mask_of(array)
     if dtype.kind == "O":
         return Block(from_objects(values if mask is None else np.where(mask, np.nan, values), name))
     if dtype.char == "g":

@@ -13,6 +13,11 @@ class Over(NamedTuple):
     axis: tuple[int, ...] | None
     dim: tuple[Hashable, ...] | None
 
+    def __str__(self) -> str:
+        return (
+            f"axis={sorted(self.axis)}" if self.axis else f"dim={sorted(self.dim or (), key=str)}"
+        )
+
 
 def checked_over(axis: Any, dim: Any) -> Over | None:
     if axis is None and dim is None:
@@ -38,7 +43,11 @@ class Grid(NamedTuple):
     other_coords: Any = None  # xarray's that index no dimension. They are not stored.
 
 
-def check_same_grid(held: Grid | None, new: Grid | None) -> None:
+def check_same_grid(
+    held: Grid | None,
+    new: Grid | None,
+    names: tuple[str, str] = ("the accumulator", "the new data"),
+) -> None:
     if held is None and new is None:
         return
     forms = [each and (each.dims, each.shape) for each in (held, new)]
@@ -46,8 +55,8 @@ def check_same_grid(held: Grid | None, new: Grid | None) -> None:
         was, now = (
             f"{each[0] or 'axes'} of shape {each[1]}" if each else "no grid" for each in forms
         )
-        raise ValueError(f"the accumulator keeps {was}, but the new data keeps {now}")
+        raise ValueError(f"{names[0]} keeps {was}, but {names[1]} keeps {now}")
     for dim, ours, theirs in zip(
         held.dims or range(len(held.shape)), held.coords, new.coords, strict=True
     ):
-        check_coordinates(dim, [("the accumulator", ours), ("the new data", theirs)])
+        check_coordinates(dim, zip(names, (ours, theirs), strict=True))

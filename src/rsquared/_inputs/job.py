@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .._core.reading import ROW
 from .._core.table import DEFAULT_METRICS, MetricSet
 from .._core.variant import Inputs
-from .adapters import as_source, by_name
+from .adapters import as_source, by_name, unit_of
 from .containers import Kind, kind_of, labels_along
 from .grid import Grid
 from .group_labels import Groups
@@ -169,6 +169,8 @@ def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
         own: Units = [*true.units, *pred.units]
         own = own if noun == "feature" else one_unit(own)
         layout = layout._replace(units=(*own, *(weight.units if weight else ())))
+    if groups is not None and (unit := unit_of(groups)) is not None:
+        layout = layout._replace(units=(*layout.units, ("groups", unit)))
     if true.labels or pred.labels or (weight and weight.labels):
         _check_axes(inputs, groups)
         if check_rows:

@@ -19,11 +19,21 @@ def one_unit(units: Units) -> Units:
 
 
 def kept_units(held: Units, new: Units) -> Units:
-    """Those of both, as text, which can be stored. Each input must keep the unit that it had."""
+    """Those of both, as text, which can be stored. Each input must keep the unit that it had.
+
+    The unit of `X` is also that of each column, such as `X['a']`.
+    """
     units = {name: str(unit) for name, unit in held}
-    for name, unit in new:
-        if (was := units.setdefault(name, str(unit))) != str(unit):
+    for name, unit in ((name, str(unit)) for name, unit in new):
+        whole, is_column, _ = name.partition("[")
+        related = [name, whole] if is_column else [x for x in units if x.partition("[")[0] == name]
+        for was in {units[each] for each in related if each in units} - {unit}:
             raise ValueError(
-                f"{name} was in {was:.40}, but is now in {unit!s:.40}. Convert it to that unit"
+                f"{name} was in {was:.40}, but is now in {unit:.40}. Convert it to that unit"
             )
+        units[name] = unit
     return tuple(units.items())
+
+
+def of_target(units: Units) -> Units:
+    return [("y_true", str(unit)) for name, unit in units if name in ("y_true", "y")]

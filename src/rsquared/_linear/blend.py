@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.blocks import Array
+from .._inputs.units import one_unit
 from .factors import lengths
 from .given import scores_of
 from .moments import Moments
@@ -27,6 +28,7 @@ def blend_of(moments: Moments) -> Blend:
 
     if moments.tally.is_empty:
         raise ValueError("a blend needs rows, but there are none")
+    one_unit([(x, str(unit)) for x, unit in moments.tally.layout.units if x != "sample_weight"])
     # With the target's mean as every shift, differences of columns are the models' errors.
     rows = moments.about(moments.shifts()[:, -1:].repeat(moments.features + 1, axis=1))[0]
     errors = rows[:, 1:-1] - rows[:, -1:]

@@ -100,7 +100,9 @@ class Design:
             corner = corner[0]
         if not (isinstance(corner, bool) or hasattr(corner, "shape")):
             return None
-        if (array := np.asarray(corner)).dtype != bool:
+        if (array := np.asarray(corner)).dtype == object and set(map(type, array.flat)) == {bool}:
+            array = array.astype(bool)  # pandas' nullable type
+        if array.dtype != bool:
             return None
         array = array if corner is given else np.asarray(given)
         if array.dtype != bool or array.ndim != axes or array.shape[-1] != len(self.names):

@@ -9,12 +9,13 @@ import numpy as np
 
 from .._core.state import Wide
 from .._core.table import SMALLEST_TRUSTED, WORD
-from .._inputs.adapters import as_source, by_name
+from .._inputs.adapters import as_source, by_name, stack
 from .._inputs.blocks import Array
+from .._inputs.containers import column_names
 from .._inputs.faults import load
 from .._inputs.labels import as_tuple, check_labels
 from .._inputs.sources import everything
-from .._inputs.units import kept_units
+from .._inputs.units import Units, kept_units
 from .._results import display
 from .._results.options import checked_confidence
 from .._results.scores import FTest
@@ -50,7 +51,10 @@ class LinearFit:
         self._columns, k = columns, len(columns)
         self.features: list[Any] = [design.names[each] for each in columns.tolist()]
         self._design: Design = design
-        self._units = kept_units(design.moments.tally.layout.units, ())
+        self._units: Units = ()
+        if units := design.moments.tally.layout.units:
+            own = {"y", "X", *(f"X[{each!r}]" for each in self.features)}
+            self._units = [(name, str(unit)) for name, unit in units if name in own]
         self._width, self._has_names = len(design.names), bool(design.moments.names)
         self.n, self.has_intercept = int(design.moments.common("count")), design.has_intercept
         if self.n < max(needed := k + self.has_intercept, 1):
@@ -212,8 +216,15 @@ class LinearFit:
 
     def predict(self, X: Any) -> Array:  # noqa: N803
         """Named columns are matched by name. Others must be all the features, in their order."""
+        names = list(X) if isinstance(X, Mapping) else column_names(X)
+        if names and self._has_names and 0 < len(self.features) < len(names):
+            # The other columns may hold anything.
+            chosen = [names[at] for at in _columns_of(self, as_tuple(names), len(names))]
+            X = {each: X[each] for each in chosen}  # noqa: N806
         axis = 0 if isinstance(X, Mapping) else 1
         source = by_name(X, "X") if isinstance(X, Mapping) else as_source(X, "X")
+        if len(source.shape) == 1 == self._width:
+            source = stack([source], [0], "X", axis=1)
         if len(source.shape) != 2:
             raise ValueError(f"X must be shaped (n, features), not {source.shape}")
         check_labels("index labels", source.part_labels.get(1 - axis, ()))

@@ -13,9 +13,10 @@ from .._inputs.faults import load, out_of_range
 from .._inputs.job import Layout
 from .._inputs.labels import as_tuple, check_labels
 from .._inputs.sources import everything
+from .._inputs.units import of_target
 from .._results.display import WITHOUT_MAE
 from .._results.metrics import Metrics
-from .._results.options import one_or_each
+from .._results.options import check_in_targets_unit, one_or_each
 from .._results.scores import AbsentMetricError, Scores
 from .moments import Moments
 
@@ -36,7 +37,8 @@ class MomentScores(Scores):
 
 def scores_of(moments: Moments, coef: Any, intercept: Any) -> Scores:
     coefficients, layout = _checked_coefficients(coef, moments)
-    models = len(coefficients)
+    models, units = len(coefficients), moments.tally.layout.units
+    check_in_targets_unit(intercept, "intercept", units)
     intercepts = np.broadcast_to(
         one_or_each(intercept, "intercept", models, "model", layout.model_names), models
     )
@@ -51,7 +53,7 @@ def scores_of(moments: Moments, coef: Any, intercept: Any) -> Scores:
         if not np.isfinite(states).all():
             raise out_of_range("the predictions have a spread")
     states[WORD["absolute_error"]] = np.nan
-    return MomentScores(states, layout._replace(metrics=WITHOUT_MAE))
+    return MomentScores(states, layout._replace(metrics=WITHOUT_MAE, units=of_target(units)))
 
 
 def _checked_coefficients(coef: Any, moments: Moments) -> tuple[Array, Layout]:

@@ -13,6 +13,7 @@ from .._engine.state_plans import SplitStates
 from .._inputs.blocks import Array
 from .._inputs.faults import out_of_range
 from .._inputs.grid import Grid
+from .._inputs.group_labels import objects
 from .._inputs.job import Layout
 
 _ALL, _FEW_VALUES = slice(None), 2**12
@@ -158,10 +159,13 @@ def _on_grid(values: Array, grid: Grid, layout: Layout) -> Any:
     if grid.dims is None:
         return values
     axes = list(zip(grid.dims, grid.coords, strict=True))
-    if layout.has_models:
-        axes.insert(0, (grid.model_dim, layout.model_names and list(layout.model_names)))
-    if layout.groups is not None:
-        axes.insert(0, ("group", layout.groups.as_list()))
+    own: list[Any] = [(grid.model_dim, layout.model_names)] * layout.has_models
+    own += [] if layout.groups is None else [("group", layout.groups.as_list())]
+    for dim, labels in own:
+        while dim in grid.dims:
+            dim = f"{dim}_"
+        has_tuples = labels and any(isinstance(each, tuple) for each in labels)
+        axes.insert(0, (dim, objects(labels) if has_tuples else labels and list(labels)))
     coords = {dim: (dim, labels) for dim, labels in axes if labels is not None}
     coords = (grid.other_coords or {}) | coords
     return importlib.import_module("xarray").DataArray(values, coords, [dim for dim, _ in axes])

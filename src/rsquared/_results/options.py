@@ -1,20 +1,16 @@
 """Check the small arguments that say how to read a metric."""
 
-import math
 import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from .._core.variant import DOUBLE_DOUBLE
-from .._inputs.adapters import as_source, plain_array
+from .._inputs.adapters import as_source, plain_array, unit_of
 from .._inputs.blocks import Array, Block, as_block, as_float64
-from .._inputs.containers import Kind, kind_of, labels_along
-from .._inputs.grid import check_same_grid
-from .._inputs.group_labels import Groups, objects, sorted_groups
 from .._inputs.job import Layout
 from .._inputs.labels import check_columns, check_labels
+from .._inputs.units import Units, of_target, one_unit
 from .display import listed
 
 _AVERAGES = ("uniform_average", "variance_weighted", "raw_values")
@@ -26,7 +22,7 @@ def checked_flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
-def _exact(value: Any, name: str) -> Block:
+def exactly(value: Any, name: str) -> Block:
     array = plain_array(value)
     if array is None:
         array = np.asanyarray(value, dtype=object if isinstance(value, list | tuple) else None)
@@ -35,12 +31,21 @@ def _exact(value: Any, name: str) -> Block:
     return as_block(array, name)
 
 
+def check_in_targets_unit(value: Any, name: str, units: Units) -> None:
+    items = value.values() if isinstance(value, Mapping) else value
+    items = items if isinstance(value, Mapping | list | tuple) else [value]
+    given = [(name, str(unit)) for each in items if (unit := unit_of(each)) is not None]
+    one_unit([*of_target(units), *given])
+
+
 def one_or_each(value: Any, name: str, count: int, each: str, labels: Any) -> Array:
     """Finite numbers, shaped `()` or `(count,)`."""
-    return _checked(_exact(value, name), value, name, count, each, labels)
+    return as_one_or_each(exactly(value, name), value, name, count, each, labels)
 
 
-def _checked(exact: Block, value: Any, name: str, count: int, each: str, labels: Any) -> Array:
+def as_one_or_each(
+    exact: Block, value: Any, name: str, count: int, each: str, labels: Any
+) -> Array:
     numbers = as_float64(exact)
     if numbers.shape not in ((), (count,)):
         raise ValueError(
@@ -79,57 +84,6 @@ def checked_method(method: Any, intercept: bool) -> str:
     if method != "ezekiel" and not intercept:
         raise ValueError("Olkin and Pratt's estimate is for a fit with an intercept")
     return str(method)
-
-
-def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array, Array | float]:
-    """The baseline as its nearest float64 and the remainder, which an exact number may have."""
-    if (grid := layout.grid) and grid.shape and np.ndim(baseline) == len(grid.shape):
-        coords = grid.coords
-        if grid.dims and kind_of(baseline) is Kind.XARRAY:
-            baseline = baseline.transpose(*grid.dims)
-            coords = tuple(labels_along(baseline, x) for x in range(baseline.ndim))
-        check_same_grid(grid, grid._replace(shape=np.shape(baseline), coords=coords))
-        baseline = np.ravel(np.asanyarray(baseline))
-    groups, is_mapping = layout.groups, isinstance(baseline, Mapping)
-    exact = _exact(
-        list(baseline.values()) if is_mapping and groups is not None else baseline, "baseline"
-    )
-    low = exact.values["low"] if exact.values.dtype == DOUBLE_DOUBLE else np.zeros(exact.shape)
-    is_by_output = (
-        len(exact.shape) == 1
-        and not is_mapping
-        and (outputs > 1 or (layout.has_outputs and exact.shape == (1,)))
-    )
-    if groups is None or not exact.shape or is_by_output:
-        return _checked(exact, baseline, "baseline", outputs, "output", layout.output_names), low
-
-    labels = objects(list(baseline)) if is_mapping else labels_along(baseline, 0)
-    if len(exact.shape) > 1 and not is_mapping:
-        check_columns(
-            [("the outputs", layout.output_names), ("baseline", labels_along(baseline, 1))]
-        )
-    rows = slice(None) if labels is None else _rows_of_groups(groups, labels)
-    high, low = as_float64(exact)[rows], low[rows]
-    if high.shape not in ((len(groups),), (len(groups), outputs)) and high.shape != (1,):
-        raise ValueError(
-            f"baseline must be one number, or one for each group ({len(groups)}), each output "
-            f"({outputs}) or both, not shaped {high.shape}"
-        )
-    if not np.isfinite(high).all():
-        raise ValueError("baseline must be finite and not missing")
-    shape = len(high), 1, math.prod(high.shape[1:])
-    return high.reshape(shape), low.reshape(shape)
-
-
-def _rows_of_groups(groups: Groups, labels: Any) -> Array:
-    """Where each group's label stands among some others."""
-    _, (wanted, given) = sorted_groups([groups.spelt_out(), objects(list(labels))])
-    rows = dict(zip(given.tolist(), range(len(given)), strict=True))
-    if len(rows) < len(given):
-        raise ValueError("baseline has a group twice")
-    if absent := [x for x, at in zip(groups.as_list(), wanted, strict=False) if at not in rows]:
-        raise ValueError(f"baseline has no entry for group {absent[0]!r}")
-    return np.array([*map(rows.get, wanted), *[0] * groups.has_missing], int)
 
 
 def checked_multioutput(multioutput: Any, outputs: int, layout: Layout) -> str | Array:

@@ -15,10 +15,11 @@ from .._inputs.faults import out_of_range
 from .._inputs.group_labels import as_list
 from .._inputs.job import Layout
 from . import display
+from .baselines import checked_baseline
 from .compiled_metrics import metric_kernel
 from .frames import Framed, label_columns
 from .metrics import Metrics, all_vary, arranged, present
-from .options import checked_baseline, checked_features, checked_flag, checked_method, position_of
+from .options import checked_features, checked_flag, checked_method, position_of
 from .ranking import same_rows
 
 # A float, or a float64 array. As a union it would make every caller narrow the type first.
@@ -172,8 +173,8 @@ class Scores(Framed):
     def __getitem__(self, model: Any) -> "Scores":
         """The scores of one model, by its name, or by its position if they have no names."""
         at = position_of(model, self.models or [])
-        layout = self._layout._replace(has_models=False, model_names=None)
-        return Scores(self._states[..., at : at + 1, :], layout)
+        layout = self._layout._replace(has_models=False, model_names=(model,))
+        return type(self)(self._states[..., at : at + 1, :], layout)
 
     __iter__ = None  # Else Python would iterate by asking for the models 0, 1 and so on.
 
