@@ -24,7 +24,7 @@ from .readers import TableFile, reader_of
 from .request import Reading
 from .slabs import Slabs
 
-_SLAB_BYTES = 2**26  # Decoded at once.
+_SLAB_BYTES = 2**25  # Decoded at once.
 _TEXT_BYTES = 64  # for a cell, with its copies
 _BATCH_ROWS, _BATCH_VALUES = 2**17, 2**22  # Short parts are joined up to the larger of these.
 _PIECE_VALUES = 2**27  # for one task on a cluster
