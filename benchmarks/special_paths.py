@@ -120,10 +120,11 @@ def gain(name, scale=1, rounds=7):
         return answer, seconds
 
     ratios = []
-    for _ in range(rounds):
-        (ours, on), (other, off) = timed(True), timed(False)
-        np.testing.assert_allclose(ours, other, rtol=1e-11, atol=1e-11)
-        ratios.append(off / on)
+    with contextlib.closing(trial):
+        for _ in range(rounds):
+            (ours, on), (other, off) = timed(True), timed(False)
+            np.testing.assert_allclose(ours, other, rtol=1e-11, atol=1e-11)
+            ratios.append(off / on)
     return statistics.median(ratios)
 
 

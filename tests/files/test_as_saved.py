@@ -320,7 +320,8 @@ def test_a_column_named_after_the_target_is_a_copy_or_the_model(run):
         return run(command, a_csv=content, truth_csv=TRUTH)
 
     assert scored("id,row,y", "0,1", "1,2", "2,3", "3,5")[0] == {"y": 0.8}
-    assert scored("id,p,y", "1,1.001", "2,2", "3,3", "5,4")[0] == {"p": 0.8}
+    assert scored("id,p,y", "1,1.0", "2,2", "3,3", "5,4")[0] == {"p": 0.8}
+    assert "'y' differs" in scored("id,p,y", "1,1.001", "2,2", "3,3", "5,4")[1]
     assert scored("id,p,y", "1,", "2,", "3,", "5,")[0] == {"p": 0.8}
     with_folds = "id,fold,y", "0,1", "0,2", "1,3", "1,5"
     assert "'y' differs from the truth's" in scored(*with_folds)[1]
@@ -396,3 +397,23 @@ def test_labels_follow_one_rule_wherever_they_stand(run):
     assert rs.score_files("out", "y", **options).groups == ["1"]
     content = "m,y,p\n1,1,1\n1,2,2\n1.0,3,3\n1.0,4,5\n"
     assert "may be one" in run("score a.csv -t y --model-column m", a_csv=content)[1]
+
+
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        ("y,p,row\n2,2.0,0\n1,1,1\n3,3,2\n", "y,p,row\n4,5.0,3\n"),
+        ("y,p,note\n9,,\n", "y,p,note\n1,1,\n2,2,\n3,3,\n4,5,\n"),
+        ("y,p,note\n9,,\n", "y,p,note\n1,1,a\n2,2,\n3,3,\n4,5,\n"),
+    ],
+)
+def test_a_shard_that_shows_nothing_makes_no_model(run, first, last):
+    assert run("score a.csv b.csv -t y --nan-policy common", a_csv=first, b_csv=last)[0] == {
+        "p": 0.8
+    }
+
+
+def test_a_submission_may_hide_the_target(run):
+    content = "id,y,p\na,?,1\nb,?,2\nc,?,3\nd,?,5\n"
+    command = "score a.csv -t y --truth truth.csv --on id"
+    assert run(command, a_csv=content, truth_csv=TRUTH)[0] == {"p": 0.8}

@@ -188,3 +188,36 @@ def test_accumulators_over_other_axes_do_not_merge(rng):
         each.update(true, pred)
     with pytest.raises(ValueError, match=r"with axis=\[1\] into one with axis=\[0\]"):
         sum(parts)
+
+
+def test_a_baseline_of_pandas_is_matched_by_its_labels(grid):
+    true, pred, _ = grid
+    true, pred, season = true.fillna(0)[..., 0], pred[0, ..., 0], true.time.dt.season
+    climate = (true.groupby(season).mean() + 1).to_pandas()
+    spread = ((true - climate.loc[season.values].values) ** 2).groupby(season).sum()
+    expected = 1 - ((pred - true) ** 2).groupby(season).sum() / spread
+    labelled = rs.score(true, pred, dim="time", groups=season)
+    plain = rs.score(true.values, pred.values, axis=0, groups=season.values)
+    for scores in (labelled, plain):
+        for baseline in (climate[::-1], dict(climate[::-1].iterrows())):
+            np.testing.assert_allclose(scores.r2_against(baseline), expected, rtol=1e-11)
+        with pytest.raises(ValueError, match="no entry for group 'DJF'"):
+            scores.r2_against(climate.rename(index={"DJF": "winter"}))
+    moved = climate.iloc[:, ::-1]
+    for baseline in (moved, moved.mean(), dict(moved.iterrows())):
+        with pytest.raises(ValueError, match="different coordinates of 'lat'"):
+            labelled.r2_against(baseline)
+
+
+@pytest.mark.parametrize("options", [{}, {"axis": 0}])
+def test_a_series_with_the_labels_of_the_groups_is_not_one_for_each_output(rng, options):
+    true, pred = rng.normal(size=(2, 8, 2))
+    scores = rs.score(true, pred, groups=list("ab") * 4, **options)
+    expected = scores.r2_against({"a": 1, "b": 5})
+    np.testing.assert_array_equal(scores.r2_against(pd.Series({"b": 5, "a": 1})), expected)
+
+
+def test_a_baseline_may_be_one_row_of_the_grid(grid):
+    scores, row = rs.score(grid[0].fillna(0), grid[1], dim="time"), grid[1][0, 0].isel(lat=0)
+    expected = scores.r2_against(np.tile(row.values, (grid[0].sizes["lat"], 1)))
+    xr.testing.assert_equal(scores.r2_against(row), expected)

@@ -201,3 +201,7 @@ def test_a_fit_predicts_from_its_own_columns_alone(data):
     (simple := rs.LinearAccumulator()).update(x.a, y)
     expected = np.polyval(np.polyfit(x.a, y, 1), x.a)
     np.testing.assert_allclose(simple.fit().predict(x.a), expected, rtol=1e-9)
+    (named := rs.LinearAccumulator()).update(x[["a"]], y)
+    np.testing.assert_allclose(named.fit().predict(x.a), expected, rtol=1e-9)
+    with pytest.raises(ValueError, match="these rows lack: 'a'"):
+        named.fit().predict(x.b)

@@ -333,3 +333,40 @@ def test_copies_of_a_target_agree_whatever_their_zeros_and_gaps():
     table = pa.table({"id": [1, 2, 3] * 2, "m": list("aaabbb"), "y": true, "p": [0, 1, 2] * 2})
     scores = rs.score_table(table, "y", model_column="m", on="id", nan_policy="omit_target")
     assert scores.r2.tolist() == [1, 1]
+
+
+def beside_a_namesake(true, namesake):
+    keys = np.arange(len(true))
+    table = {"id": keys, "y": namesake, "other": true[::-1]}
+    return rs.score_table(table, "y", truth={"id": keys, "y": true}, on="id").models
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (0.5, 0.1), (0, 1e-6), (1.7e9, 1e6)])
+@pytest.mark.parametrize("digits", [".2f", ".6f", ".3g", ".15g", "float32"])
+def test_a_rounded_copy_of_the_target_is_no_model(rng, offset, scale, digits):
+    true = offset + scale * rng.normal(size=3000)
+    rounded = true.astype("f4") if digits == "float32" else [f"{x:{digits}}" for x in true]
+    assert beside_a_namesake(true, np.array(rounded, float)) == ["other"]
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        lambda y, noise: (y, y + 1e-5 * noise),
+        lambda y, noise: (y, np.r_[y[:-1], y[-1] + noise[0]]),
+        lambda y, noise: (1.7e9 + y, 1.7e9 + y + noise),
+        lambda y, noise: (np.r_[1e9, y[1:]], np.r_[1e9, (y + noise)[1:]]),
+        lambda y, noise: (np.round(9 * y), np.round(9 * y + noise)),
+        lambda y, _: (y, 0 * y),
+    ],
+)
+def test_a_model_named_after_the_target_is_not_taken_for_a_copy(rng, pair):
+    with pytest.raises(ValueError, match="'y' differs from the truth's"):
+        beside_a_namesake(*pair(*rng.normal(size=(2, 3000))))
+
+
+@pytest.mark.parametrize("other", ["x", "300"])
+def test_text_keys_need_not_all_fit_the_type_of_the_others(other):
+    truth = {"id": ["0", "1", "2", "3", other], "y": [*Y, 9]}
+    table = {"id": np.arange(4, dtype=np.int8), "p": P}
+    assert rs.score_table(table, "y", truth=truth, on="id", nan_policy="common").r2 == 0.8

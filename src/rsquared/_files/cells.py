@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._tables.arrow_columns import decoded, is_text
-from .._tables.columns import COUNTER, EMPTY
+from .._tables.columns import COUNTER, EMPTY, UNSURE
 from .._tables.contents import is_arrow_number
 from .codes import are_codes, codes_in, is_number
 from .request import Reading
@@ -83,8 +83,9 @@ class Cells:
         found = {name: content for name, content in found.items() if content}
         numbered = [name for name, cells in sample.items() if _counts_rows(cells)]
         # If the target counts too, or nothing else is left, such a column may be a model after all.
-        if target not in numbered and len(found) + len(numbered) < candidates:
-            found |= dict.fromkeys(numbered, COUNTER)
+        is_clear = target not in numbered and len(found) + len(numbered) < candidates
+        for name in (each for each in numbered if each != target):
+            found[name] = COUNTER if is_clear and len(sample[name]) >= _FEWEST_NUMBERED else UNSURE
         return found
 
     def content(self, cells: Any) -> str:
@@ -149,7 +150,7 @@ class Cells:
 
 
 def _counts_rows(cells: Any) -> bool:
-    start = (cells[0].as_py() or "").strip() if len(cells) >= _FEWEST_NUMBERED else ""
+    start = (cells[0].as_py() or "").strip() if len(cells) else ""
     if not re.fullmatch(r"[0-9]{1,18}", start):
         return False
     return all((x.as_py() or "").strip() == str(y) for y, x in enumerate(cells, int(start)))

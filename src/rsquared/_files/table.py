@@ -17,7 +17,7 @@ from .._extras import require
 from .._inputs.labels import scrambled
 from .._results.display import listed
 from .._tables.batches import Batch, Reduction, Result
-from .._tables.columns import Columns, Roles
+from .._tables.columns import Columns, Roles, with_common_models
 from .errors import naming
 from .paths import Format, model_name
 from .request import Piece, Reading, notes
@@ -60,14 +60,13 @@ class Files(NamedTuple):
 
         pieces: list[Any] = []
         stems = _names_of(list(self.paths)) if self.model_per_file else {}
-        are_shards = not (is_alone or self.model_per_file or columns.model_column)
-        known = {x.casefold() for own, y in planned.values() if own and are_shards for x in y.names}
-        for path, (own, roles) in planned.items():
-            roles = roles.with_models_of_shards(known) if known else roles
+        with_rows = {path: roles for path, (own, roles) in planned.items() if own}
+        if not (is_alone or self.model_per_file or columns.model_column):
+            with_rows = dict(zip(with_rows, with_common_models([*with_rows.values()]), strict=True))
+        for path, roles in with_rows.items():
             with naming(path):
-                first = pieces[0] if pieces and own else None
-                roles = _named(roles, stems.get(path), first, columns)
-            pieces += [each._replace(roles=roles) for each in own]
+                roles = _named(roles, stems.get(path), pieces[0] if pieces else None, columns)
+            pieces += [each._replace(roles=roles) for each in planned[path][0]]
         left_out = {x: y for each in pieces for x, y in each.roles.left_out.items() if y}
         for content in dict.fromkeys(left_out.values()):
             names = [name for name, each in left_out.items() if each == content]

@@ -11,7 +11,7 @@ from .._core.state import Wide
 from .._core.table import SMALLEST_TRUSTED, WORD
 from .._inputs.adapters import as_source, by_name, stack
 from .._inputs.blocks import Array
-from .._inputs.containers import column_names
+from .._inputs.containers import Kind, column_names, kind_of
 from .._inputs.faults import load
 from .._inputs.labels import as_tuple, check_labels
 from .._inputs.sources import everything
@@ -27,6 +27,7 @@ from .moments import Moments
 from .population import r2_limits
 
 _SURELY_INDEPENDENT = 1e-3  # From 1 on, a feature is collinear.
+_SERIES = Kind.PANDAS_SERIES, Kind.POLARS_SERIES
 
 
 class _Whole(NamedTuple):
@@ -216,6 +217,8 @@ class LinearFit:
 
     def predict(self, X: Any) -> Array:  # noqa: N803
         """Named columns are matched by name. Others must be all the features, in their order."""
+        if self._has_names and kind_of(X) in _SERIES and X.name not in (None, ""):
+            X = {X.name: X}  # noqa: N806
         names = list(X) if isinstance(X, Mapping) else column_names(X)
         if names and self._has_names and 0 < len(self.features) < len(names):
             # The other columns may hold anything.

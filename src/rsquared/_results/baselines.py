@@ -19,16 +19,21 @@ from .options import as_one_or_each, check_in_targets_unit, exactly
 def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array, Array | float]:
     """The baseline as its nearest float64 and the remainder, which an exact number may have."""
     check_in_targets_unit(baseline, "baseline", layout.units)
-    groups, is_mapping, labels = layout.groups, isinstance(baseline, Mapping), None
-    if (grid := layout.grid) and grid.shape and not is_mapping and np.ndim(baseline):
+    groups, grid = layout.groups, layout.grid if layout.grid and layout.grid.shape else None
+    labels, is_by_label = None, groups is not None and _is_by_label(baseline, groups, layout)
+    if is_by_label:
+        labels, baseline = objects(list(baseline.keys())), [x for _, x in baseline.items()]
+        if grid:
+            baseline = [_by_cell(each, grid, has_groups=False)[0] for each in baseline]
+        elif named := [("baseline", labels_along(x, 0)) for x in baseline if np.ndim(x)]:
+            check_columns([("the outputs", layout.output_names), *named])
+    elif grid:
         baseline, labels = _by_cell(baseline, grid, groups is not None)
-    exact = exactly(
-        list(baseline.values()) if is_mapping and groups is not None else baseline, "baseline"
-    )
+    exact = exactly(baseline, "baseline")
     low = exact.values["low"] if exact.values.dtype == DOUBLE_DOUBLE else np.zeros(exact.shape)
     is_by_output = (
         len(exact.shape) == 1
-        and not is_mapping
+        and not is_by_label
         and (outputs > 1 or (layout.has_outputs and exact.shape == (1,)))
     )
     if groups is None or not exact.shape or is_by_output:
@@ -36,9 +41,8 @@ def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array
             exact, baseline, "baseline", outputs, "output", layout.output_names
         ), low
 
-    if labels is None:
-        labels = objects(list(baseline)) if is_mapping else labels_along(baseline, 0)
-    if len(exact.shape) > 1 and not is_mapping:
+    labels = labels_along(baseline, 0) if labels is None else labels
+    if len(exact.shape) > 1:
         check_columns(
             [("the outputs", layout.output_names), ("baseline", labels_along(baseline, 1))]
         )
@@ -55,6 +59,16 @@ def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array
     return high.reshape(shape), low.reshape(shape)
 
 
+def _is_by_label(baseline: Any, groups: Groups, layout: Layout) -> bool:
+    """Whether it maps the groups' labels to values. A series may be meant for outputs instead."""
+    if kind_of(baseline) is not Kind.PANDAS_SERIES:
+        return isinstance(baseline, Mapping)
+    labels = list(baseline.index)
+    of_outputs = [range(len(labels)), layout.output_names, *(layout.grid or Grid((), ())).coords]
+    is_of_outputs = any(each is not None and list(each) == labels for each in of_outputs)
+    return not is_of_outputs and set(labels) >= set(groups.as_list())
+
+
 def _rows_of_groups(groups: Groups, labels: Any) -> Array:
     """Where each group's label stands among some others."""
     _, (wanted, given) = sorted_groups([groups.spelt_out(), objects(list(labels))])
@@ -68,7 +82,8 @@ def _rows_of_groups(groups: Groups, labels: Any) -> Array:
 
 def _by_cell(baseline: Any, grid: Grid, has_groups: bool) -> tuple[Any, Any]:
     """With the grid's cells along one axis, after any of the groups; and the labels along that."""
-    coords, labels = grid.coords, None
+    if isinstance(baseline, Mapping) or not np.ndim(baseline):
+        return baseline, None
     if grid.dims and kind_of(baseline) is Kind.XARRAY:
         others = [each for each in baseline.dims if each not in grid.dims]
         if len(others) > has_groups:
@@ -76,12 +91,12 @@ def _by_cell(baseline: Any, grid: Grid, has_groups: bool) -> tuple[Any, Any]:
         lacking = {
             x: y for x, y in zip(grid.dims, grid.shape, strict=True) if x not in baseline.dims
         }
-        baseline = baseline.expand_dims(lacking).transpose(*others, *grid.dims)
-        coords = tuple(map(baseline.indexes.get, grid.dims))
-        labels = labels_along(baseline, 0) if others else None
-    groups = np.shape(baseline)[: -len(grid.shape)]
-    if np.ndim(baseline) < len(grid.shape) or len(groups) > has_groups:
+        baseline = baseline.reset_coords(drop=True).expand_dims(lacking)
+        baseline = baseline.transpose(*others, *grid.dims)
+    shape = np.shape(baseline)
+    if not 0 <= (start := len(shape) - len(grid.shape)) <= has_groups:
         return baseline, None
-    own = grid._replace(shape=np.shape(baseline)[len(groups) :], coords=coords)
+    labels = tuple(labels_along(baseline, axis) for axis in range(len(shape)))
+    own = grid._replace(shape=shape[start:], coords=labels[start:])
     check_same_grid(grid, own, ("the result", "baseline"))
-    return np.asanyarray(baseline).reshape(*groups, -1), labels
+    return np.asanyarray(baseline).reshape(*shape[:start], -1), labels[0] if start else None

@@ -50,7 +50,9 @@ def parsed(cells: Any, kind: Any, name: str) -> Any:
         cast = cells.cast(kind)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise ValueError(f"{problem}: {error}") from None
-    if any(are_times) and not (is_text(cells.type) or pa.types.is_null(cells.type)):
+    if any(are_times) and not (
+        is_text(cells.type) or is_text(kind) or pa.types.is_null(cells.type)
+    ):
         zones = {getattr(each, "tz", None) is None for each in (cells.type, kind)}
         if not all(are_times) or len(zones) > 1 or not cast.cast(cells.type).equals(cells):
             raise ValueError(problem)

@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .._results.display import listed
@@ -10,6 +10,7 @@ from .._results.display import listed
 ROW_NUMBER = "\0row"  # A key that pairs rows by position, and is no column.
 # What a column that is no model may hold, and yet be one in another shard.
 EMPTY, COUNTER = "nothing", "row numbers"
+UNSURE = "what may be row numbers"  # A model, unless another shard shows it to be none.
 
 
 class Columns(NamedTuple):
@@ -47,6 +48,7 @@ class Roles(NamedTuple):
     models: tuple[str, ...]
     names: tuple[Any, ...]  # of the models in results
     left_out: dict[str, str]  # the columns that might have been meant as models, and what they hold
+    unsure: tuple[str, ...] = ()  # those of the models that show no sign of being one
 
     @property
     def numeric(self) -> list[str]:
@@ -64,16 +66,6 @@ class Roles(NamedTuple):
         """The columns that are read together, as one matrix of predictions."""
         return list(self.models) if self.model_column is None else []
 
-    def with_models_of_shards(self, known: Container[str]) -> "Roles":
-        """With each column that only looked like no model here. `known` names are in lower case."""
-        doubtful = (x for x, content in self.left_out.items() if content in (EMPTY, COUNTER))
-        more = [each for each in doubtful if each.strip().casefold() in known]
-        return self._replace(
-            models=(*self.models, *more),
-            names=(*self.names, *map(str.strip, more)),
-            left_out={x: content for x, content in self.left_out.items() if x not in more},
-        )
-
     def spelt_like(self, first: "Roles") -> "Roles":
         """With the first shard's spelling of each name that differs from it only in case."""
         known, spelling = set(first.names), {name.casefold(): name for name in first.names}
@@ -81,10 +73,30 @@ class Roles(NamedTuple):
         return self._replace(names=names) if len(set(names)) == len(names) else self
 
 
+def with_common_models(shards: list[Roles]) -> list[Roles]:
+    """Where one shard cannot show whether a column is a model, the others decide."""
+    sure = {_key(x) for each in shards for x in set(each.models) - set(each.unsure)}
+    refuted = {_key(x) for each in shards for x in each.left_out} - sure
+
+    def settled(roles: Roles) -> Roles:
+        doubtful = (x for x, content in roles.left_out.items() if content in (EMPTY, COUNTER))
+        more = [each for each in doubtful if _key(each) in sure]
+        fewer = {each for each in roles.unsure if _key(each) in refuted}
+        models = (*(each for each in roles.models if each not in fewer), *more) or roles.models
+        left_out = {x: content for x, content in roles.left_out.items() if x not in more}
+        return roles._replace(models=models, names=tuple(map(str.strip, models)), left_out=left_out)
+
+    return list(map(settled, shards))
+
+
+def _key(name: str) -> str:
+    return name.strip().casefold()
+
+
 def matching(wanted: str, names: Sequence[str]) -> list[str]:
     """The names that equal `wanted`, or failing that equal it but for case and outer spaces."""
-    key = wanted.strip().casefold()
-    return [x for x in names if x == wanted] or [x for x in names if x.strip().casefold() == key]
+    key = _key(wanted)
+    return [x for x in names if x == wanted] or [x for x in names if _key(x) == key]
 
 
 def _one(wanted: str, names: Sequence[str]) -> str:
@@ -100,12 +112,12 @@ def _chosen(patterns: Sequence[str], names: Sequence[str]) -> set[str]:
     """The columns that some names or patterns match. A name takes no search."""
     alike, chosen = defaultdict(list), set[str]()
     for name in names:
-        alike[name.strip().casefold()].append(name)
+        alike[_key(name)].append(name)
     for each in patterns:
         found = (
-            matching(each, alike.get(each.strip().casefold(), []))
+            matching(each, alike.get(_key(each), []))
             or [x for x in names if fnmatch.fnmatchcase(x.strip(), each)]
-            or [x for x in names if fnmatch.fnmatchcase(x.strip().casefold(), each.casefold())]
+            or [x for x in names if fnmatch.fnmatchcase(_key(x), each.casefold())]
         )
         if not found:
             raise ValueError(f"no column matches {each!r}; the other columns are {listed(names)}")
@@ -113,10 +125,11 @@ def _chosen(patterns: Sequence[str], names: Sequence[str]) -> set[str]:
     return chosen
 
 
-def assign_roles(
-    columns: Columns, names: Sequence[str], non_models: Callable[[list[str], Roles], dict[str, str]]
-) -> Roles:
-    """`non_models` picks from some columns those that are no models, and says what each holds."""
+# Picks from some columns those that are no models, and says what each holds.
+NonModels = Callable[[list[str], Roles], dict[str, str]]
+
+
+def assign_roles(columns: Columns, names: Sequence[str], non_models: NonModels) -> Roles:
     target, weight, model_column = (
         None if x is None else _one(x, names)
         for x in (columns.target, columns.weight, columns.model_column)
@@ -137,20 +150,17 @@ def assign_roles(
     )
     taken = {target, weight, model_column, *keys, *on, *ignored}
     others = [name for name in names if name not in taken]
+    namesakes = [] if columns.namesake is None else matching(columns.namesake, names)
     if columns.predictions:
         chosen = _chosen(columns.predictions, others)
-        models = tuple(name for name in others if name in chosen)
+        roles = roles._replace(models=tuple(name for name in others if name in chosen))
     else:
-        namesakes = [] if columns.namesake is None else matching(columns.namesake, names)
-        models, left_out = _by_default(others, namesakes, lambda some: non_models(some, roles))
-        copy = next((each for each in namesakes if each not in models), target)
-        roles = roles._replace(target=copy, left_out=left_out)
-    if not models:
-        hint = f". If {columns.namesake!r} holds the predictions, name it in predictions="
-        raise ValueError(
-            f"no column of numbers is left to be a model, among {listed(names)}"
-            + hint * (roles.target != target)
-        )
+        roles = _by_default(roles, others, namesakes, non_models)
+    if not (models := roles.models):
+        problem = f"no column of numbers is left to be a model, among {listed(names)}"
+        if namesakes:
+            problem += f". If {columns.namesake!r} holds the predictions, name it in predictions="
+        raise ValueError(problem)
     if model_column is not None and len(models) > 1:
         raise ValueError(
             f"in long form one column holds the predictions, but there are {listed(models)}. "
@@ -158,19 +168,27 @@ def assign_roles(
         )
     if repeated := [name for name, count in Counter(map(str.strip, models)).items() if count > 1]:
         raise ValueError(f"more than one column is named {repeated[0]!r}")
-    return roles._replace(models=models, names=tuple(map(str.strip, models)))
+    return roles._replace(names=tuple(map(str.strip, models)))
 
 
 def _by_default(
-    others: list[str], namesakes: list[str], non_models: Callable[[list[str]], dict[str, str]]
-) -> tuple[tuple[str, ...], dict[str, str]]:
-    """The models, and the columns that are left out."""
+    roles: Roles, others: list[str], namesakes: list[str], non_models: NonModels
+) -> Roles:
+    """With the models among `others`, and with a namesake of the target as a model or its copy."""
     # A column without a name is a row index, or comes from a separator at the end of a line.
     named = [name for name in others if name.strip() and not name.startswith("__index_level_")]
-    left_out = {x: y for x, y in non_models(named + namesakes).items() if x not in namesakes}
-    models = [name for name in named if name not in left_out]
+    held = non_models(named + namesakes, roles)
+    models = [name for name in named if held.get(name, UNSURE) == UNSURE]
     # If nothing else is there, an empty column is a model that failed.
-    models = models or [name for name, content in left_out.items() if content == EMPTY]
-    if not models and set(left_out.values()) <= {COUNTER}:
+    models = models or [name for name in named if held[name] == EMPTY]
+    if not models and all(held[name] == COUNTER for name in named):
         models = namesakes
-    return tuple(models), {x: content for x, content in left_out.items() if x not in models}
+    numeric = [x for x in namesakes if held.get(x, UNSURE) in (EMPTY, COUNTER, UNSURE)]
+    copy = next((each for each in numeric if each not in models), roles.target)
+    used = {*models, copy}
+    return roles._replace(
+        target=copy,
+        models=tuple(models),
+        left_out={x: content for x, content in held.items() if x not in used},
+        unsure=tuple(name for name in models if name in held),
+    )

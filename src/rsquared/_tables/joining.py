@@ -20,6 +20,7 @@ from .._inputs.blocks import Array
 from .._inputs.job import Job
 from .arrow_columns import as_arrow
 from .batches import Batch, Batches, Reduction, job_of
+from .copies import check_copy
 from .partials import Goal, Outcome, Partial
 from .truth import Strays, Truth, keys_of, repeated
 
@@ -52,7 +53,7 @@ class _Joiner(NamedTuple):
         if positions.min() < 0:
             return _Found({}, Strays.among(keys, np.flatnonzero(positions < 0)))
         if (copy := batch.roles.target) is not None:
-            self.truth.check_copy(batch.numbers[copy], copy, positions)
+            check_copy(batch.numbers[copy], self.truth.target.take(positions), copy)
         found = _Found({})
         for names, rows, pred in _by_models(batch):
             own = positions[rows]

@@ -20,7 +20,7 @@ class KeyIndex:
 
     def __init__(self, values: Any) -> None:
         self.values = pc.unique(values).drop_null()
-        self._by_type: dict[Any, KeyIndex] = {}
+        self._by_type: dict[Any, KeyIndex | None] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KeyIndex, (self.values,)  # Without its hash table, which holds addresses.
@@ -29,7 +29,10 @@ class KeyIndex:
         """-1 for a cell that is absent or missing. Text on one side is read as the other's type."""
         kind = cells.type
         if is_text(self.values.type) and not (is_text(kind) or pa.types.is_null(kind)):
-            return self._parsed(kind, name).find(cells, name)
+            if kind not in self._by_type:
+                self._by_type[kind] = self._parsed(kind, name)
+            if (typed := self._by_type[kind]) is not None:
+                return typed.find(cells, name)
         cells = parsed(cells, self.values.type, name)
         if not (len(self.values) and (pa.types.is_integer(cells.type) or is_text(cells.type))):
             return np.asarray(pc.index_in(cells, self.values).fill_null(-1), np.int64)
@@ -42,13 +45,15 @@ class KeyIndex:
             numbers = np.concatenate([table.numbers_of(x, slice(0, x.rows)) for x in column.chunks])
         return np.asarray(positions.take(numbers))
 
-    def _parsed(self, kind: Any, name: str) -> "KeyIndex":
-        if kind not in self._by_type:
+    def _parsed(self, kind: Any, name: str) -> "KeyIndex | None":
+        """None if some of the text is not of that type. Cells must then be spelt as it is."""
+        try:
             index = KeyIndex(parsed(self.values, kind, name))
-            if len(index.values) < len(self.values):
-                raise ValueError(f"the truth spells one {kind} in two ways, in the key {name!r}")
-            self._by_type[kind] = index
-        return self._by_type[kind]
+        except ValueError:
+            return None
+        if len(index.values) < len(self.values):
+            raise ValueError(f"the truth spells one {kind} in two ways, in the key {name!r}")
+        return index
 
     @functools.cached_property
     def _dense(self) -> tuple[int, Array] | None:

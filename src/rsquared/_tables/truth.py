@@ -1,6 +1,5 @@
 """The table that holds the target, and the place of any key in it."""
 
-import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from .batches import Batch, Batches, Reduction
 from .columns import ROW_NUMBER, Columns
 from .key_index import KeyIndex
 
-_EXAMPLES, _BLOCKS, _COMPARED_ROWS = 3, 128, 1000
+_EXAMPLES, _BLOCKS = 3, 128
 
 
 class Strays(NamedTuple):
@@ -114,27 +113,6 @@ class Truth:
             self.groups, codes = numbering.groups, numbering.of_all_rows()
             self.codes = pa.array(codes, mask=codes == len(self.groups.labels))
 
-    def check_copy(self, copy: Any, name: str, positions: Array) -> None:
-        """Refuse a column named after the target that is not the target, to within rounding."""
-        try:
-            given = _floats(as_arrow(copy, name)[:_COMPARED_ROWS])
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError):  # No numbers, no model.
-            return
-        with np.errstate(all="ignore"):
-            own = _floats(self.target.take(positions[:_COMPARED_ROWS]))
-            if np.nansum((given - own) ** 2) > len(own) * self._rounding:
-                raise ValueError(
-                    f"column {name!r} differs from the truth's, so it may be a model or the keys "
-                    "may be wrong. Name the models in predictions="
-                )
-
-    @functools.cached_property
-    def _rounding(self) -> float:
-        """The mean square by which a copy may differ: that of float32, or of a few decimals."""
-        values = _floats(self.target)
-        values = values[np.isfinite(values)]
-        return float(1e-4 * values.var() + 1e-12 * values.mean() ** 2) if len(values) else np.inf
-
     def in_blocks(self) -> None:
         """Make groups of consecutive rows, which a comparison takes as its stretches."""
         self.codes = pa.array((np.arange(self.rows) * _BLOCKS // self.rows).astype(np.int16))
@@ -152,10 +130,6 @@ class Truth:
                 self._pairs.append(KeyIndex(pairs))
             found = self._pairs[at].find(pairs, "")
         return found
-
-
-def _floats(cells: Any) -> Array:
-    return np.asarray(cells.cast(pa.float64(), safe=False))
 
 
 def repeated(positions: Array) -> Array:
