@@ -14,7 +14,7 @@ from scipy import signal, stats
 
 import rsquared as rs
 
-RUNS, NULL_RUNS = 1000, 300
+RUNS, NULL_RUNS = 1000, 2000
 
 
 def autoregressive(phi):
