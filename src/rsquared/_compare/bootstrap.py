@@ -90,10 +90,10 @@ class Draws(NamedTuple):
             winner.set(where(wins, model.cast("trunc", _INT32), winner.get()))
 
         # The winners' influences take the place of the multipliers.
-        own_squares = simd.stack_words(lanes // 2)
-        simd.store(own_squares, winner.get())
+        winners, own_squares = simd.stack_words(lanes // 2), simd.stack_words(lanes // 2)
+        simd.store(winners, winner.get())
         for lane in loop(0, lanes):
-            model = simd.load_unsigned(own_squares + 4 * lane, 4)
+            model = simd.load_unsigned(winners + 4 * lane, 4)
             simd.store(own_squares + 4 * lane, simd.load(given.squares + 4 * model, _FLOAT))
             for row in loop(0, units):
                 influence = simd.load(given.influences + 4 * (model * units + row), _FLOAT)

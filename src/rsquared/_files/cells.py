@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ SAMPLE_ROWS = 2000
 
 MISSING_NUMBERS = ("NA", "N/A", "#N/A", "<NA>", "NULL", "None")
 _MISSING_LABELS = ("NA",)
-_SPACES = r"' \x{a0}\x{202f}"
+_SPACES = "' \xa0\u202f"
 _IN_ANY_STYLE = (
     r"(?i)^[-+]?(nan|inf|infinity)$"
     rf"|^[-+(\p{{Sc}} ]*[\d.,{_SPACES}]*\d[.,]?(e[-+]?\d+)?[-)%\p{{Sc}} ]*$"
@@ -35,10 +35,15 @@ def _separators(mark: str) -> str:
     return f"[{'.' if mark == ',' else ','}{_SPACES}]"
 
 
-def _are_numbers(cells: Any, mark: str) -> Any:
+def _number(mark: str) -> str:
+    """A pattern for both PyArrow and `re`."""
     grouped = rf"[1-9]\d?\d?({_separators(mark)}\d\d\d)+([{mark}]\d*)?"
     plain = rf"(\d+[{mark}]?\d*|[{mark}]\d+)(e[+-]?\d+)?"
-    return pc.match_substring_regex(cells, rf"(?i)^[+-]?({plain}|{grouped}|inf|infinity|nan)$")
+    return rf"(?i)^[+-]?({plain}|{grouped}|inf|infinity|nan)$"
+
+
+def _are_numbers(cells: Any, mark: str) -> Any:
+    return pc.match_substring_regex(cells, _number(mark))
 
 
 class Cells:
@@ -116,16 +121,18 @@ class Cells:
             return list(matrix)
         return [_exactly(cells.slice(at * len(rows), len(rows)), x) for at, x in enumerate(matrix)]
 
-    def settle_mark(self, cells: Any) -> Any:
-        """By the first cell that is a number in one style alone. Returns which are in both."""
-        with_point, with_comma = (_are_numbers(cells, mark) for mark in ".,")
-        if (first := _first(pc.xor(with_point, with_comma))) >= 0:
-            self.mark = self.mark or ("." if with_point[first].as_py() else ",")
-        return pc.and_(with_point, with_comma)
+    def settle_mark(self, cells: Iterable[str]) -> None:
+        """By the first cell that is a number in one style alone."""
+        for cell in cells if self.mark is None else ():
+            if len(marks := [x for x in ".," if re.match(_number(x), cell, re.ASCII)]) == 1:
+                self.mark = marks[0]
+                return
 
     def _with_points(self, cells: Any, names: Sequence[str], rows: Sequence[int]) -> Any:
         if self.mark is None:
-            are_both = self.settle_mark(cells)
+            with_point, with_comma = (_are_numbers(cells, mark) for mark in ".,")
+            self.settle_mark(cells.filter(pc.xor(with_point, with_comma))[:1].to_pylist())
+            are_both = pc.and_(with_point, with_comma)
             for mark in ",." if self.mark is None else ():
                 has_mark = pc.and_(are_both, pc.match_substring(cells, mark))
                 if (at := _first(has_mark)) < 0:

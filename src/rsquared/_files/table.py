@@ -150,7 +150,7 @@ def _read(how: Reduction[Any], checks_targets: bool, piece: Piece, advance: Adva
             result = how.join_if_any(result, how.read(batch))
             digest += _digest(batch) if checks_targets else 0
             advance(size)
-    return _FromFiles(piece.path, result, [(piece.path, digest)] * (result is not None))
+    return _FromFiles(piece.path, result, [] if result is None else [(piece.path, digest)])
 
 
 def _joined(how: Reduction[Any], held: _FromFiles, new: _FromFiles) -> _FromFiles:

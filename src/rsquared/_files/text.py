@@ -37,13 +37,12 @@ class TextFile(NamedTuple):
         roles, cells, totals = self.roles, Cells(self.reading, self.dialect.separator), Totals()
         numeric, texts = roles.numeric + roles.wide, roles.labels
         summed = numeric if roles.weight is None else [numeric[0], *numeric[2:]]
-        first_cells = [
+        cells.settle_mark(
             cell.strip()
             for row in self.dialect.first_rows
             for x, cell in zip(self.dialect.names, row, strict=False)
             if x in summed[:8]
-        ]
-        cells.settle_mark(pa.array(first_cells, pa.string()))
+        )
         # Some other columns too, which show stray quotes.
         taken, half = {*numeric, *texts}, _MOST_WITNESSES // 2
         others = [name for name in self.dialect.names if name not in taken]

@@ -27,9 +27,9 @@ def kept_units(held: Units, new: Units) -> Units:
     for name, unit in ((name, str(unit)) for name, unit in new):
         whole, is_column, _ = name.partition("[")
         related = [name, whole] if is_column else [x for x in units if x.partition("[")[0] == name]
-        for was in {units[each] for each in related if each in units} - {unit}:
+        if others := {units[each] for each in related if each in units} - {unit}:
             raise ValueError(
-                f"{name} was in {was:.40}, but is now in {unit:.40}. Convert it to that unit"
+                f"{name} was in {min(others):.40}, but is now in {unit:.40}. Convert it to that unit"
             )
         units[name] = unit
     return tuple(units.items())

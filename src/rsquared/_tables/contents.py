@@ -42,13 +42,15 @@ def _content_of_type(dtype: Any) -> Any:
     """None for pandas' objects, which may be anything."""
     if (name := str(dtype)) == "object":
         return None
-    if name.lower().startswith(("null", "struct")):
-        return EMPTY * name.lower().startswith("null")
+    if name.lower().startswith("null"):
+        return EMPTY
+    if name.lower().startswith("struct"):
+        return ""
     if name.lower().startswith(_MAY_HIDE_NUMBERS):
         return TEXT
     if hasattr(dtype, "is_numeric"):
-        return NUMBERS * dtype.is_numeric()
-    return NUMBERS * (getattr(dtype, "kind", "O") in "iuf" or is_arrow_number(dtype))
+        return NUMBERS if dtype.is_numeric() else ""
+    return NUMBERS if getattr(dtype, "kind", "O") in "iuf" or is_arrow_number(dtype) else ""
 
 
 def _first_cells(column: Any) -> Iterator[Any]:
@@ -65,7 +67,9 @@ def _content_of_cells(column: Any) -> str:
     if not len(column) and kind_of(column) is Kind.PANDAS_SERIES:  # Dask's stand-in for objects
         return TEXT
     first = _unwrapped(next(_first_cells(column), 0))
-    return NUMBERS if _is_number(first) else TEXT * isinstance(first, str)
+    if isinstance(first, str):
+        return TEXT
+    return NUMBERS if _is_number(first) else ""
 
 
 def _unwrapped(cell: Any) -> Any:

@@ -53,7 +53,7 @@ def _roles(columns: Columns, names: tuple[str, ...], contents: tuple[str, ...]) 
 
     def non_models(some: list[str], _: Roles) -> dict[str, str]:
         content, times = dict(zip(names, contents, strict=True)), Counter(some)
-        return {x: content[x] * (times[x] == 1) for x in some if content[x] != NUMBERS}
+        return {x: content[x] if times[x] == 1 else "" for x in some if content[x] != NUMBERS}
 
     return assign_roles(columns, names, non_models)
 
