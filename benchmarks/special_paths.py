@@ -51,11 +51,6 @@ PATHS = {
         "_inputs.adapters._FEW_COLUMNS",
         0,
     ),
-    "folding narrow rows": (
-        on_arrays(arrays.one_model(4 * 10**6, "f4", 5)),
-        "_engine.folding._FOLDED_FROM_ROWS",
-        NEVER,
-    ),
     "Arrow's columns at once": (
         on_arrays(arrays.many_models(2000, 5000, "f4", 1, arrays.FRAMES["PyArrow"])),
         "_inputs.arrow._plain_table",

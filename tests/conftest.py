@@ -67,13 +67,12 @@ def default_threads():
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Make a few thousand values take the path of billions: many tiles, threads and merges."""
-    from rsquared._engine import adding, folding, plans, tiles
+    from rsquared._engine import adding, plans, tiles
 
     monkeypatch.setattr(plans, "_plans", {})
     for module in (plans, tiles):
         monkeypatch.setattr(module, "TILE", 6000)
     monkeypatch.setattr(tiles, "_CONVERTED_TILE", 512)
-    monkeypatch.setattr(folding, "_FOLDED_FROM_ROWS", 100)
     for name in ("SHARED_FROM", "_SMALLEST_UNIT", "_SEGMENT_STEP_DOWN", "ACROSS_BLOCK_ROWS"):
         monkeypatch.setattr(adding, name, 64)
     monkeypatch.setattr(adding, "_cut", adding._cut.__wrapped__)

@@ -8,7 +8,6 @@ from .._inputs.faults import resolve_non_finite
 from .._inputs.job import MODEL, Job
 from . import feed
 from .adding import add_blocks, walk_for
-from .folding import add_interleaved, are_interleaved
 
 
 def accumulate(job: Job) -> Array:
@@ -21,8 +20,7 @@ def accumulate(job: Job) -> Array:
     finite = True
     for piece, blocks in feed.pieces(job, cell_axis, walk.across):
         own_states = states[:, piece[outer_axis], piece[cell_axis]]
-        add = add_interleaved if are_interleaved(blocks) else add_blocks
-        finite &= add(own_states if piece[ROW].start else None, own_states, blocks, walk)
+        finite &= add_blocks(own_states if piece[ROW].start else None, own_states, blocks, walk)
     states = states.mT if cell_axis == MODEL else states
     if not finite:
         resolve_non_finite(states, job.layout, job.nan_policy, job)

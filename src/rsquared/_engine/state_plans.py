@@ -17,7 +17,6 @@ from .._inputs.faults import SPOILING, resolve_non_finite
 from .._inputs.job import MODEL, OUTPUT, Arguments, Job, Layout, prepare
 from . import feed
 from .adding import Walk, add_views, rows_for_one_thread, walk_for
-from .folding import are_interleaved
 from .merging import merge_states
 
 _empty = np.empty
@@ -56,7 +55,7 @@ class StatesRequest:
             and "pred_mean" not in walk.fields
         ):
             return _SplitPlan(self, job, walk, blocks)
-        return None if are_interleaved(blocks) else _StatesPlan(self, job, walk, blocks)
+        return _StatesPlan(self, job, walk, blocks)
 
 
 class _StatesPlan:

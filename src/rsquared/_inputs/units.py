@@ -29,7 +29,8 @@ def kept_units(held: Units, new: Units) -> Units:
         related = [name, whole] if is_column else [x for x in units if x.partition("[")[0] == name]
         if others := {units[each] for each in related if each in units} - {unit}:
             raise ValueError(
-                f"{name} was in {min(others):.40}, but is now in {unit:.40}. Convert it to that unit"
+                f"{name} was in {min(others):.40}, but is now in {unit:.40}. "
+                "Convert it to that unit"
             )
         units[name] = unit
     return tuple(units.items())
