@@ -326,6 +326,7 @@ def test_a_column_named_after_the_target_is_a_copy_or_the_model(run):
     with_folds = "id,fold,y", "0,1", "0,2", "1,3", "1,5"
     assert "'y' differs from the truth's" in scored(*with_folds)[1]
     assert scored(*with_folds, options="-p y")[0] == {"y": 0.8}
+    assert scored("id,fold,Y", *with_folds[1:], options="-p Y")[0] == {"Y": 0.8}
 
 
 @pytest.mark.parametrize("content", ["id,y\n", "id,y\n# none yet\n"])
@@ -417,3 +418,8 @@ def test_a_submission_may_hide_the_target(run):
     content = "id,y,p\na,?,1\nb,?,2\nc,?,3\nd,?,5\n"
     command = "score a.csv -t y --truth truth.csv --on id"
     assert run(command, a_csv=content, truth_csv=TRUTH)[0] == {"p": 0.8}
+
+
+def test_an_empty_shard_does_not_refute_a_model(run):
+    files = {"a_csv": "y,p,q\n1,1.1,\n2.5,2,\n3,3.3,\n", "b_csv": "y,p,q\n4,4.5,7\n"}
+    assert "model 'q' is missing" in run("score a.csv b.csv -t y", **files)[1]

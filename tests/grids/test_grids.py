@@ -215,6 +215,8 @@ def test_a_series_with_the_labels_of_the_groups_is_not_one_for_each_output(rng, 
     scores = rs.score(true, pred, groups=list("ab") * 4, **options)
     expected = scores.r2_against({"a": 1, "b": 5})
     np.testing.assert_array_equal(scores.r2_against(pd.Series({"b": 5, "a": 1})), expected)
+    with pytest.raises(ValueError, match="fit both the groups and the outputs"):
+        rs.score(true, pred, groups=[0, 1] * 4, **options).r2_against(pd.Series([1, 5]))
 
 
 def test_a_baseline_may_be_one_row_of_the_grid(grid):

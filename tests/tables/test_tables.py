@@ -341,12 +341,13 @@ def beside_a_namesake(true, namesake):
     return rs.score_table(table, "y", truth={"id": keys, "y": true}, on="id").models
 
 
-@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (0.5, 0.1), (0, 1e-6), (1.7e9, 1e6)])
-@pytest.mark.parametrize("digits", [".2f", ".6f", ".3g", ".15g", "float32"])
-def test_a_rounded_copy_of_the_target_is_no_model(rng, offset, scale, digits):
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (0.5, 0.1), (1.7e9, 1e8)])
+@pytest.mark.parametrize("digits", [".2f", ".6f", ".3g", ".15g"])
+@pytest.mark.parametrize("types", [("f8", "f8"), ("f8", "f4"), ("f4", "f8")])
+def test_a_rounded_copy_of_the_target_is_no_model(rng, offset, scale, digits, types):
     true = offset + scale * rng.normal(size=3000)
-    rounded = true.astype("f4") if digits == "float32" else [f"{x:{digits}}" for x in true]
-    assert beside_a_namesake(true, np.array(rounded, float)) == ["other"]
+    rounded = np.array([float(f"{x:{digits}}") for x in true], types[1])
+    assert beside_a_namesake(true.astype(types[0]), rounded) == ["other"]
 
 
 @pytest.mark.parametrize(
@@ -357,7 +358,8 @@ def test_a_rounded_copy_of_the_target_is_no_model(rng, offset, scale, digits):
         lambda y, noise: (1.7e9 + y, 1.7e9 + y + noise),
         lambda y, noise: (np.r_[1e9, y[1:]], np.r_[1e9, (y + noise)[1:]]),
         lambda y, noise: (np.round(9 * y), np.round(9 * y + noise)),
-        lambda y, _: (y, 0 * y),
+        lambda y, _: (y / 100, 0 * y),
+        lambda y, _: (100 + y, np.full_like(y, 100)),
     ],
 )
 def test_a_model_named_after_the_target_is_not_taken_for_a_copy(rng, pair):

@@ -20,7 +20,7 @@ def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array
     """The baseline as its nearest float64 and the remainder, which an exact number may have."""
     check_in_targets_unit(baseline, "baseline", layout.units)
     groups, grid = layout.groups, layout.grid if layout.grid and layout.grid.shape else None
-    labels, is_by_label = None, groups is not None and _is_by_label(baseline, groups, layout)
+    labels, is_by_label = None, _is_by_label(baseline, outputs, layout)
     if is_by_label:
         labels, baseline = objects(list(baseline.keys())), [x for _, x in baseline.items()]
         if grid:
@@ -59,14 +59,24 @@ def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array
     return high.reshape(shape), low.reshape(shape)
 
 
-def _is_by_label(baseline: Any, groups: Groups, layout: Layout) -> bool:
+def _is_by_label(baseline: Any, outputs: int, layout: Layout) -> bool:
     """Whether it maps the groups' labels to values. A series may be meant for outputs instead."""
+    if layout.groups is None:
+        return False
     if kind_of(baseline) is not Kind.PANDAS_SERIES:
         return isinstance(baseline, Mapping)
-    labels = list(baseline.index)
-    of_outputs = [range(len(labels)), layout.output_names, *(layout.grid or Grid((), ())).coords]
-    is_of_outputs = any(each is not None and list(each) == labels for each in of_outputs)
-    return not is_of_outputs and set(labels) >= set(groups.as_list())
+    if not set(labels := list(baseline.index)) >= set(layout.groups.as_list()):
+        return False
+    names = layout.grid.coords if layout.grid else [layout.output_names]
+    if len(labels) == outputs > 1 and (
+        baseline.index.dtype.kind in "iuf"
+        or any(x is not None and list(x) == labels for x in names)
+    ):
+        raise ValueError(
+            "the labels of baseline fit both the groups and the outputs. Pass .to_dict() for the "
+            "groups, or .to_numpy() for the outputs"
+        )
+    return True
 
 
 def _rows_of_groups(groups: Groups, labels: Any) -> Array:

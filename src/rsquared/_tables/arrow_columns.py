@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+
+from .._inputs.blocks import Array
 
 
 def is_text(kind: Any) -> bool:
@@ -38,6 +41,10 @@ def as_arrow(column: Any, name: str) -> Any:
             f"those; convert it, as with .astype(str) ({problem:.100})"
         )
     return column
+
+
+def as_floats(cells: Any) -> Array:
+    return np.asarray(cells.cast(pa.float64(), safe=False))
 
 
 def parsed(cells: Any, kind: Any, name: str) -> Any:

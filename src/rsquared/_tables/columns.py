@@ -48,7 +48,7 @@ class Roles(NamedTuple):
     models: tuple[str, ...]
     names: tuple[Any, ...]  # of the models in results
     left_out: dict[str, str]  # the columns that might have been meant as models, and what they hold
-    unsure: tuple[str, ...] = ()  # those of the models that show no sign of being one
+    unsure: tuple[tuple[str, str], ...] = ()  # the same of models that show no sign of being one
 
     @property
     def numeric(self) -> list[str]:
@@ -75,15 +75,19 @@ class Roles(NamedTuple):
 
 def with_common_models(shards: list[Roles]) -> list[Roles]:
     """Where one shard cannot show whether a column is a model, the others decide."""
-    sure = {_key(x) for each in shards for x in set(each.models) - set(each.unsure)}
-    refuted = {_key(x) for each in shards for x in each.left_out} - sure
+    held = defaultdict(set)  # by each column, in all shards; None for a model's numbers
+    for roles in shards:
+        own = roles.left_out | dict(roles.unsure)
+        for name in (*roles.models, *roles.left_out):
+            held[_key(name)].add(own.get(name))
+    common = {
+        x for x, contents in held.items() if None in contents or contents - {EMPTY} == {UNSURE}
+    }
 
     def settled(roles: Roles) -> Roles:
-        doubtful = (x for x, content in roles.left_out.items() if content in (EMPTY, COUNTER))
-        more = [each for each in doubtful if _key(each) in sure]
-        fewer = {each for each in roles.unsure if _key(each) in refuted}
-        models = (*(each for each in roles.models if each not in fewer), *more) or roles.models
-        left_out = {x: content for x, content in roles.left_out.items() if x not in more}
+        doubtful = [x for x, content in roles.left_out.items() if content in (EMPTY, COUNTER)]
+        models = tuple(x for x in (*roles.models, *doubtful) if _key(x) in common) or roles.models
+        left_out = {x: y for x, y in roles.left_out.items() if _key(x) not in common}
         return roles._replace(models=models, names=tuple(map(str.strip, models)), left_out=left_out)
 
     return list(map(settled, shards))
@@ -145,7 +149,7 @@ def assign_roles(columns: Columns, names: Sequence[str], non_models: NonModels) 
     ignored = (
         x
         for each in columns.ignored
-        if each not in columns.predictions
+        if not matching(each, columns.predictions)
         for x in matching(each, names)
     )
     taken = {target, weight, model_column, *keys, *on, *ignored}
@@ -190,5 +194,5 @@ def _by_default(
         target=copy,
         models=tuple(models),
         left_out={x: content for x, content in held.items() if x not in used},
-        unsure=tuple(name for name in models if name in held),
+        unsure=tuple((name, held[name]) for name in models if name in held),
     )

@@ -3,38 +3,31 @@
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from .._inputs.blocks import Array
-from .arrow_columns import as_arrow
+from .arrow_columns import as_arrow, as_floats
+from .truth import Truth
+
+_FLOAT32_PRECISION = 2.0**-23
+_FEWEST_STEPS = 10  # across the target's range. A constant forecast is a coarser rounding.
 
 
-def check_copy(copy: Any, target: Any, name: str) -> None:
+def check_copy(copy: Any, name: str, truth: Truth, positions: Array) -> None:
     """A tolerance would let a good model pass, so each cell must be a rounding of the target's."""
-    given, own = (
-        np.asarray(each.cast(pa.float64(), safe=False)) for each in (as_arrow(copy, name), target)
-    )
+    given, own = map(as_floats, (as_arrow(copy, name), truth.target.take(positions)))
     differ = (given != own) & ~(np.isnan(given) | np.isnan(own))
-    with np.errstate(all="ignore"):
-        if not differ.any() or _is_rounded(given[differ], own[differ]):
-            return
-        in_float32 = given[differ].astype(np.float32) == own[differ].astype(np.float32)
-        # Far from zero, float32 is too coarse to tell a model from the target.
-        if in_float32.all() and not np.nanmax(abs(given - own)) * 1000 > _spread(own):
-            return
-    raise ValueError(
-        f"column {name!r} differs from the truth's, so it may be a model or the keys may be "
-        "wrong. Name the models in predictions="
-    )
+    if differ.any() and not _is_rounded(given[differ], own[differ], truth.target_range):
+        raise ValueError(
+            f"column {name!r} differs from the truth's, so it may be a model or the keys may be "
+            "wrong. Name the models in predictions="
+        )
 
 
-def _is_rounded(given: Array, own: Array) -> bool:
-    """Whether no cell has a decimal beyond the place at which it starts to differ."""
-    step = 10 ** np.ceil(np.log10(1.99 * abs(given - own)))
-    is_multiple = abs(np.round(given / step) * step - given) <= 1e-15 * abs(given)
-    return bool((is_multiple & ((given != 0) | (step <= 1))).all())
-
-
-def _spread(values: Array) -> float:
-    """Infinite if it is unknown, as for one row."""
-    return float(np.nanmax(values) - np.nanmin(values)) or np.inf
+@np.errstate(all="ignore")
+def _is_rounded(given: Array, own: Array, target_range: float) -> bool:
+    """Whether no cell has a digit beyond the place where it starts to differ, but for float32's."""
+    errors, slack = abs(given - own), _FLOAT32_PRECISION * abs(own)
+    step = 10 ** np.ceil(np.log10(2 * (errors - slack)))
+    is_multiple = abs(np.round(given / step) * step - given) <= slack
+    is_fine = 2 * _FEWEST_STEPS * errors < (target_range or np.inf)
+    return bool((is_fine & ((errors <= slack) | is_multiple)).all())

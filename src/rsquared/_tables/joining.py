@@ -53,7 +53,7 @@ class _Joiner(NamedTuple):
         if positions.min() < 0:
             return _Found({}, Strays.among(keys, np.flatnonzero(positions < 0)))
         if (copy := batch.roles.target) is not None:
-            check_copy(batch.numbers[copy], self.truth.target.take(positions), copy)
+            check_copy(batch.numbers[copy], copy, self.truth, positions)
         found = _Found({})
         for names, rows, pred in _by_models(batch):
             own = positions[rows]

@@ -1,5 +1,6 @@
 """The table that holds the target, and the place of any key in it."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from .._groups.keys import KeyColumns
 from .._groups.numbering import Numbering
 from .._inputs.blocks import Array
 from .._results.display import count, listed
-from .arrow_columns import as_arrow
+from .arrow_columns import as_arrow, as_floats
 from .arrow_tables import concatenated, distinct, in_natural_order
 from .batches import Batch, Batches, Reduction
 from .columns import ROW_NUMBER, Columns
@@ -112,6 +113,11 @@ class Truth:
             )
             self.groups, codes = numbering.groups, numbering.of_all_rows()
             self.codes = pa.array(codes, mask=codes == len(self.groups.labels))
+
+    @functools.cached_property
+    def target_range(self) -> float:
+        values = as_floats(self.target)
+        return float(np.ptp(values[np.isfinite(values)])) if np.isfinite(values).any() else 0.0
 
     def in_blocks(self) -> None:
         """Make groups of consecutive rows, which a comparison takes as its stretches."""
