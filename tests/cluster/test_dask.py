@@ -112,6 +112,11 @@ def linear_r2(m):
 WAYS_IN = {
     "series": lambda m: rs.r2_score(m.y, m.p),
     "values": lambda m: rs.r2_score(m.y.values, m.p.values),
+    "values with lengths": lambda m: rs.r2_score(
+        *(each.to_dask_array(lengths=True) for each in (m.y, m.p))
+    ),
+    "mapped": lambda m: rs.r2_score(m.y, m.map_partitions(lambda x: x.p)),
+    "mapped to an array": lambda m: rs.r2_score(m.y, m.map_partitions(lambda x: x.p.to_numpy())),
     "values beside a series": lambda m: rs.r2_score(m.y, m.p.values),
     "mapping": lambda m: rs.r2_score(m.y, {"p": m.p, "twin": m.p * 1}),
     "list": lambda m: rs.r2_score(m.y, [m.p, m.y], model_axis=0),
@@ -163,6 +168,40 @@ def test_rows_that_were_shuffled_apart_are_refused(options):
     assert rs.r2_score(frame.set_index("id").y, m.set_index("id").p) == 1
     with pytest.raises(ValueError, match="shuffled apart"):
         rs.r2_score(frame.set_index("g").y, m.set_index("g").p)
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x, _: x.shuffle("id"),
+        lambda x, keys: x.merge(keys, on="id", broadcast=False),
+        lambda x, keys: x.merge(keys.repartition(npartitions=2), on="id", broadcast=True),
+    ],
+)
+def test_values_do_not_hide_that_rows_were_shuffled_apart(request, method, step):
+    scheduler = request.getfixturevalue("client") if method == "p2p" else "threads"
+    table = pd.DataFrame({"id": range(600), "y": np.arange(600.0), "p": np.arange(600.0)})
+    frames = table, table[::-1].reset_index(drop=True), table[["id"]]
+    a, b, keys = (dd.from_pandas(each, 6) for each in frames)
+    with dask.config.set({"scheduler": scheduler, "dataframe.shuffle.method": method}):
+        a, b = step(a, keys), step(b, keys)
+        assert rs.r2_score(a.y.values, a.p.values) == 1
+        for true in (a.y, a.y.values):
+            with pytest.raises(ValueError, match="shuffled apart"):
+                rs.r2_score(true, b.p.values)
+
+
+def test_a_frame_on_a_cluster_may_be_shuffled_again(client):
+    with dask.config.set(scheduler=client):
+        m = joined(400).persist().set_index("id")
+        assert rs.r2_score(m.y, m.p) == 1
+
+
+def test_a_chunk_may_hold_no_models(rng):
+    true, pred = rng.normal(size=50), rng.normal(size=(50, 2))
+    found = rs.r2_score(true, da.from_array(pred, (25, (1, 0, 1))), model_axis=1)
+    np.testing.assert_allclose(found, rs.r2_score(true, pred, model_axis=1), rtol=1e-12)
 
 
 def test_arrays_that_differ_in_each_run_are_computed_together():

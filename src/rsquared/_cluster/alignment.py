@@ -23,13 +23,14 @@ class UnequalPartsError(Exception):
     """Partitions that were taken to pair have different lengths."""
 
 
-def paired(arguments: list[Chunks]) -> tuple[list[Any], list[list[Any]]] | None:
+def paired(arguments: list[Chunks], is_forced: bool) -> tuple[list[Any], list[list[Any]]] | None:
     """What `aligned` gives, on the chance that as many partitions have the same lengths.
 
-    It spares running the graph once for the lengths alone.
+    It spares running the graph once for the lengths alone. Known lengths need it only if forced.
     """
     counts = {len(each.parts) for each in arguments}
-    if len(counts) > 1 or not all(math.isnan(x) for each in arguments for x in each.lengths):
+    are_unknown = all(math.isnan(x) for each in arguments for x in each.lengths)
+    if len(counts) > 1 or not (are_unknown or is_forced):
         return None
     return [f"partition {x}" for x in range(counts.pop())], [list(x.parts) for x in arguments]
 

@@ -77,6 +77,8 @@ class _Column(NamedTuple):
         }
         if self.model_axis in chunks and not math.isnan(data.shape[self.row_axis]):
             chunks[self.row_axis] = "auto"  # Else one task might hold all the data.
+        if is_split and self.model_axis is not None:
+            chunks[self.model_axis] = tuple(filter(None, data.chunks[self.model_axis]))
         return data.rechunk(chunks)
 
 
@@ -176,8 +178,9 @@ class Distributed:
         """`finish` of a list with the computed `plan` for each set of models."""
 
         def attempt(may_pair: bool) -> Any:
-            columns, (names, surveys) = self._cut(is_split, may_pair)
-            results, found = require("dask", "dask").compute([plan(*x) for x in columns], surveys)
+            columns, (names, surveys), check = self._cut(is_split, may_pair)
+            plans = [plan(*each) for each in columns]
+            results, found, _ = require("dask", "dask").compute(plans, surveys, check)
             results = finish(results)
             if found:
                 check_surveys("index labels", names, found)
@@ -187,17 +190,18 @@ class Distributed:
             return attempt(may_pair=True)
         return attempt(may_pair=False)
 
-    def _cut(self, is_split: bool, may_pair: bool) -> tuple[list[tuple[_Span, list[Any]]], Any]:
-        """For each set of models, the parts of each range of rows; and the surveys of labels."""
+    def _cut(self, is_split: bool, may_pair: bool) -> tuple[list[tuple[_Span, Any]], Any, Any]:
+        """For each set of models, the parts of each range of rows; the surveys; and a check."""
         are_frames = all(is_dask_frame(each.data) for each in self._models)
         is_split &= not are_frames  # A frame's columns are loaded together anyway.
         lazy = {each.name: each.lazy(is_split) for each in self._given if is_dask(each.data)}
-        found, by_block = blocks_in_one_graph(
+        found, check = blocks_in_one_graph(
             list(lazy.values()), list(lazy), beside_others=len(lazy) < len(self._given)
         )
         blocks = dict(zip(lazy, found, strict=True))
         chunks = [_chunks(x, lazy.get(x.name), blocks.get(x.name)) for x in self._given]
-        pairs = paired(list(itertools.chain(*chunks))) if may_pair else None
+        by_block = check is not None
+        pairs = paired(list(itertools.chain(*chunks)), by_block) if may_pair else None
         if by_block and not pairs:
             raise ValueError(
                 "the arguments were shuffled apart, into different partitions. Pass the columns "
@@ -223,7 +227,7 @@ class Distributed:
             is_named = layout.model_names or len(sets) > 1 or self._is_list
             span = _Span(self._options, own_names if is_named else None, self._is_list)
             columns.append((span, list(zip(starts, *shared, *own, strict=True))))
-        return columns, surveys
+        return columns, surveys, check
 
 
 def _surveys(

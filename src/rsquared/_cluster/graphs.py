@@ -4,24 +4,16 @@ Dask optimises each collection for its own columns. Taken apart, two columns of 
 each get a shuffle of their own, and with it an order of rows of their own.
 """
 
-import collections
+import functools
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .._extras import require
 from .._inputs.blocks import Array
 from .._inputs.containers import Kind, kind_of
 from .._inputs.group_labels import objects
-
-# How the tasks begin that deal a frame's rows out: on disk, in tasks, peer to peer, and in joins.
-_ON_DISK = "shuffle-partition-"
-_SHUFFLES = (
-    *(_ON_DISK, "group-taskshuffle-", "group-simpleshuffle-", "group-stage-"),
-    *("shuffle-transfer-", "hash-join-transfer-", "inter-broadcastjoin-"),
-)
-
-_Order = frozenset[str]  # the shuffles that some rows have been through
+from . import shuffles
 
 
 def is_dask_frame(data: Any) -> bool:
@@ -30,49 +22,61 @@ def is_dask_frame(data: Any) -> bool:
 
 def blocks_in_one_graph(
     lazy: Sequence[Any], names: Sequence[str], *, beside_others: bool
-) -> tuple[list[Array], bool]:
-    """The delayed blocks of each collection, and whether they may pair only block by block.
+) -> tuple[list[Array], Any]:
+    """The delayed blocks of each collection; and a delayed check, if they pair only block by block.
 
     `beside_others` says that some argument is in memory, and so has an order of its own.
     """
     dask, graphs = require("dask", "dask"), require("dask.highlevelgraph", "dask")
+    are_frames = all(map(is_dask_frame, lazy))
     graph, keys = _merged(lazy)
-    orders, sizes = _orders(graph, keys)
-    tests: list[Any] = [None] * len(lazy)
-    is_fragile = False
-    if any(orders) and (beside_others or len(set(orders)) > 1):
-        shapes = {tuple(sorted(map(sizes.get, order))) for order in orders}
-        is_fragile = len(shapes) == 1 and not (beside_others or all(map(is_dask_frame, lazy)))
-        for at, (data, order) in enumerate(zip(lazy, orders, strict=True)):
-            if order and not is_fragile:
-                if not getattr(data, "known_divisions", False):
-                    raise _unordered(names[at])
-                tests[at] = dask.delayed(_with_unique_index)
-        graph = _in_sequence(graph) if is_fragile else graph
+    orders = shuffles.orders_of(graph, keys)
+    if are_frames and len(set(orders)) > 1:
+        # A column may have got its own shuffle, if another argument needs the whole frame.
+        plain = _merged(lazy, is_optimised=False)
+        if len(set(plain_orders := shuffles.orders_of(*plain))) == 1:
+            (graph, keys), orders = plain, plain_orders
 
+    are_apart = any(orders) and (beside_others or len(set(orders)) > 1)
+    may_be_copies = are_apart and not (beside_others or are_frames)
+    may_be_copies = may_be_copies and shuffles.have_one_shape(graph, orders)
     layer = f"arguments-{uuid.uuid4().hex}"
-    graph = graphs.HighLevelGraph.from_collections(layer, graph)
-    blocks, delayed = [], require("dask.delayed", "dask").Delayed
-    for own_keys, name, test in zip(keys, names, tests, strict=True):
-        parts = [delayed(key, graph, layer=layer) for key in dask.core.flatten(own_keys)]
-        parts = parts if test is None else [test(part, name) for part in parts]
+    layers = graphs.HighLevelGraph.from_collections(
+        layer, shuffles.in_sequence(graph) if may_be_copies else graph
+    )
+    delayed = functools.partial(require("dask.delayed", "dask").Delayed, dsk=layers, layer=layer)
+
+    blocks = []
+    for data, own_keys, name, order in zip(lazy, keys, names, orders, strict=True):
+        parts = list(map(delayed, dask.core.flatten(own_keys)))
+        if order and are_apart and not may_be_copies:
+            if not getattr(data, "known_divisions", False):
+                raise _unordered(name)
+            parts = [dask.delayed(_with_unique_index)(part, name) for part in parts]
         blocks.append(objects(parts).reshape(_shape_of(own_keys)))
-    return blocks, is_fragile
+    if not may_be_copies:
+        return blocks, None
+    digests = {
+        name: [dask.delayed(shuffles.digests_of)(delayed(key)) for key in own]
+        for name, own in shuffles.inputs_of_shuffles(graph).items()
+    }
+    return blocks, dask.delayed(functools.partial(_check_copies, orders, names[0]))(digests)
 
 
 def _shape_of(keys: Any) -> tuple[int, ...]:
     return (len(keys), *_shape_of(keys[0])) if type(keys) is list else ()
 
 
-def _merged(lazy: Sequence[Any]) -> tuple[Any, list[Any]]:
+def _merged(lazy: Sequence[Any], *, is_optimised: bool = True) -> tuple[Any, list[Any]]:
     """One graph, optimised as `dask.compute` would, and each collection's keys in it."""
     base, graph, keys = require("dask.base", "dask"), {}, {}
     for are_frames in {is_dask_frame(each) for each in lazy}:
         alike = [each for each in lazy if is_dask_frame(each) == are_frames]
         # Fusing an array's tasks would hide its shuffles.
-        may_fuse = are_frames or not any(map(_has_shuffle, alike))
+        may_fuse = are_frames or not any(map(shuffles.has_shuffle, alike))
         # The first comes twice, so that even one collection gives a list of keys for each.
-        joint = base.collections_to_expr([*alike, alike[0]], may_fuse).optimize()
+        joint = base.collections_to_expr([*alike, alike[0]], may_fuse)
+        joint = joint.optimize() if is_optimised else joint.lower_completely()
         graph.update(joint.__dask_graph__())
         keys[are_frames] = iter(
             joint.__dask_keys__() if are_frames else [x.__dask_keys__() for x in alike]
@@ -80,43 +84,9 @@ def _merged(lazy: Sequence[Any]) -> tuple[Any, list[Any]]:
     return graph, [next(keys[is_dask_frame(each)]) for each in lazy]
 
 
-def _shuffle_of(key: Any) -> str | None:
-    name = key[0] if type(key) is tuple else key
-    return name if type(name) is str and name.startswith(_SHUFFLES) else None
-
-
-def _has_shuffle(array: Any) -> bool:
-    """A frame's tasks are never in a layer that is still to be expanded."""
-    layers = (each for each in array.dask.layers.values() if each.is_materialized())
-    return any(_shuffle_of(key) for layer in layers for key in layer)
-
-
-def _orders(graph: Any, keys: list[Any]) -> tuple[list[_Order], Any]:
-    """Each collection's order, and the tasks in each shuffle."""
-    if not (sizes := collections.Counter(filter(None, map(_shuffle_of, graph)))):
-        return [frozenset()] * len(keys), sizes
-    core, order_of = require("dask.core", "dask"), dict[Any, _Order]()
-    needs, _ = core.get_deps(graph)
-    for key in core.toposort(graph, needs):
-        own = frozenset(filter(None, [_shuffle_of(key)]))
-        order_of[key] = own.union(*{order_of[each] for each in needs[key]})
-    return [frozenset().union(*(order_of[x] for x in core.flatten(own))) for own in keys], sizes
-
-
-def _in_sequence(graph: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The graph with the partitions of each shuffle on disk written in order, as others do.
-
-    `.values` leaves each column with a shuffle of its own, which then all give one order.
-    """
-    tasks = dict(graph)
-    for key, task in graph.items():
-        if (_shuffle_of(key) or "").startswith(_ON_DISK) and key[1]:
-            tasks[key] = (_after, (key[0], key[1] - 1), *task)
-    return tasks
-
-
-def _after(_: Any, function: Any, *arguments: Any) -> Any:
-    return function(*arguments)
+def _check_copies(orders: Sequence[shuffles.Order], name: str, digests: Any) -> None:
+    if not shuffles.are_copies(orders, digests):
+        raise _unordered(name)
 
 
 def _with_unique_index(part: Any, name: str) -> Any:
