@@ -169,7 +169,7 @@ def _head(*names):
     _row(*["---"] * len(names))
 
 
-def main(seed=2027):
+def main(seed=20270106):
     warnings.simplefilter("ignore", rs.UndefinedMetricWarning)
     rng = np.random.default_rng(int(seed))
     _head("Signal", "Errors", "Clusters", "200 rows", "2,000 rows")
