@@ -318,7 +318,7 @@ def test_a_model_without_values_is_not_replaced_by_the_target():
 
 
 def test_what_a_join_takes_as_keys_and_groups():
-    ids = [uuid.UUID(int=x) for x in range(4)]
+    ids = pa.array([uuid.UUID(int=x).bytes for x in range(4)], pa.uuid())
     truth = {"id": ids, "y": Y, "g": ["a", "a", np.nan, pd.NA]}
     options = {"on": "id", "group_by": "g", "nan_policy": "omit"}
     scores = rs.score_table({"id": ids[::-1], "p": P[::-1]}, "y", truth=truth, **options)

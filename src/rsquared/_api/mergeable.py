@@ -93,6 +93,7 @@ class Mergeable(abc.ABC):
                 None if groups is None else groups.labels,
                 () if groups is None else (groups.levels, groups.names),
                 grid and grid.coords,
+                layout.pred_columns,
             )
             if groups is not None:
                 groups = Groups(np.arange(len(groups.labels)), groups.has_missing)
@@ -105,7 +106,9 @@ class Mergeable(abc.ABC):
         contents = self._contents()
         if (tally := contents.tally) is not None:
             layout = tally.layout._replace(
-                model_names=one_nan(names[0]), output_names=one_nan(names[1])
+                model_names=one_nan(names[0]),
+                output_names=one_nan(names[1]),
+                pred_columns=names[5] if len(names) > 5 else None,
             )
             if layout.groups is not None:
                 keys = names[3] if len(names) > 3 else ()  # Version 2 had one key.

@@ -12,6 +12,7 @@ from .._inputs.faults import resolve_non_finite
 from .._inputs.grid import check_same_grid
 from .._inputs.group_labels import places_among, union
 from .._inputs.job import Layout
+from .._inputs.labels import check_columns
 from .._inputs.units import kept_units
 from .limits import physical_memory
 from .merging import merge_states
@@ -166,6 +167,8 @@ def aligned(held: Tally, new: Tally) -> Tally:
         pairs = zip(a.output_names, b.output_names, strict=True)
         was, now = next(pair for pair in pairs if pair[:1] != pair[1:])
         raise ValueError(f"y_true must keep its columns, but {now!r} stands where {was!r} did")
+    if a.pred_columns != b.pred_columns:
+        check_columns([("the earlier y_pred", a.pred_columns), ("the new one", b.pred_columns)])
     has_outputs = a.has_outputs and b.has_outputs
     output_names = (a.output_names or b.output_names) if has_outputs else None
     model_names = a.model_names or b.model_names
@@ -173,6 +176,7 @@ def aligned(held: Tally, new: Tally) -> Tally:
         "has_outputs": has_outputs,
         "model_names": model_names,
         "output_names": output_names,
+        "pred_columns": a.pred_columns or b.pred_columns,
     }
     return Tally(states, a._replace(**names, groups=b.groups, units=kept_units(a.units, b.units)))
 

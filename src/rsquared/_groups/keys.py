@@ -70,6 +70,8 @@ class KeyColumns:
 def as_keys(groups: Any) -> KeyColumns:
     if isinstance(groups, KeyColumns):
         return groups
+    if getattr(groups, "nlevels", 1) > 1 and None not in groups.names:  # pandas' MultiIndex
+        groups = groups.to_frame(index=False, allow_duplicates=True)
     if (names := column_names(groups)) is None:
         return KeyColumns((), [groups])
     if not names or len(set(names)) < len(names):

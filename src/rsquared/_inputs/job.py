@@ -36,6 +36,7 @@ class Layout(NamedTuple):
     metrics: MetricSet = DEFAULT_METRICS
     grid: Grid | None = None  # if set, the outputs are its cells
     units: Units = ()
+    pred_columns: tuple[Any, ...] | None = None  # the predictions' own names for the outputs
 
     @property
     def is_one_number(self) -> bool:
@@ -178,6 +179,7 @@ def prepare(arguments: Arguments, *, check_rows: bool = True) -> Job:
         layout = layout._replace(
             model_names=as_tuple(inputs.pred.labels(MODEL)),
             output_names=as_tuple(inputs.true.labels(OUTPUT)) if layout.has_outputs else None,
+            pred_columns=as_tuple(inputs.pred.all_labels(OUTPUT)[0][1]) if outputs > 1 else None,
         )
     if true.chunks or pred.chunks or weight:
         inputs = inputs.map(_reread_cheaply)

@@ -10,7 +10,7 @@ from .._core.variant import DOUBLE_DOUBLE
 from .._inputs.blocks import Array, as_float64
 from .._inputs.containers import Kind, kind_of, labels_along
 from .._inputs.grid import Grid, check_same_grid
-from .._inputs.group_labels import Groups, objects, sorted_groups
+from .._inputs.group_labels import Groups, objects, plain_label, sorted_groups
 from .._inputs.job import Layout
 from .._inputs.labels import check_columns
 from .options import as_one_or_each, check_in_targets_unit, exactly
@@ -20,6 +20,7 @@ def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array
     """The baseline as its nearest float64 and the remainder, which an exact number may have."""
     check_in_targets_unit(baseline, "baseline", layout.units)
     groups, grid = layout.groups, layout.grid if layout.grid and layout.grid.shape else None
+    baseline = _with_keys_in_order(baseline, groups)
     labels, is_by_label = None, _is_by_label(baseline, outputs, layout)
     if is_by_label:
         labels, baseline = objects(list(baseline.keys())), [x for _, x in baseline.items()]
@@ -59,13 +60,25 @@ def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array
     return high.reshape(shape), low.reshape(shape)
 
 
+def _with_keys_in_order(baseline: Any, groups: Groups | None) -> Any:
+    """The levels of a pandas index are matched with the keys of the groups by name."""
+    if groups is None or kind_of(baseline) not in (Kind.PANDAS_SERIES, Kind.PANDAS_FRAME):
+        return baseline
+    if groups.levels and set(baseline.index.names) == set(groups.names):
+        places = list(map(baseline.index.names.index, groups.names))
+        return baseline.reorder_levels(places)
+    return baseline
+
+
 def _is_by_label(baseline: Any, outputs: int, layout: Layout) -> bool:
     """Whether it maps the groups' labels to values. A series may be meant for outputs instead."""
     if layout.groups is None:
         return False
     if kind_of(baseline) is not Kind.PANDAS_SERIES:
         return isinstance(baseline, Mapping)
-    if not set(labels := list(baseline.index)) >= set(layout.groups.as_list()):
+    try:
+        _rows_of_groups(layout.groups, labels := list(baseline.index))
+    except (TypeError, ValueError):
         return False
     names = layout.grid.coords if layout.grid else [layout.output_names]
     if len(labels) == outputs > 1 and (
@@ -81,6 +94,8 @@ def _is_by_label(baseline: Any, outputs: int, layout: Layout) -> bool:
 
 def _rows_of_groups(groups: Groups, labels: Any) -> Array:
     """Where each group's label stands among some others."""
+    if groups.levels:  # As each key is held, with times in UTC.
+        labels = [tuple(map(plain_label, x)) if isinstance(x, tuple) else x for x in labels]
     _, (wanted, given) = sorted_groups([groups.spelt_out(), objects(list(labels))])
     rows = dict(zip(given.tolist(), range(len(given)), strict=True))
     if len(rows) < len(given):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.table import DEFAULT_METRICS, STANDARD, MetricSet
+from .._core.table import DEFAULT_METRICS, STANDARD, WORD, MetricSet
 from .._inputs.blocks import Array
 from .._inputs.job import Layout
 from .metrics import Metrics
@@ -91,11 +91,15 @@ def summarise(states: Array, layout: Layout) -> Table:
     else:
         best, labels = order[:, 0], {"group": layout.groups.as_list()}
         is_ranked = ranks[:MAX_ROWS, 0] > 0
-        if layout.has_models:
-            labels["best model"] = [
-                model_names[x] if y else "" for x, y in zip(best, is_ranked, strict=False)
-            ]
         of_best = {name: each[np.arange(len(best)), best] for name, each in values.items()}
+        if layout.has_models:
+            is_spoiled = (
+                np.isnan(states[WORD["squared_error"], :MAX_ROWS]).any(axis=-1).all(axis=-1)
+            )
+            labels["best model"] = [
+                model_names[x] if y else ""
+                for x, y in zip(best, is_ranked & ~is_spoiled, strict=False)
+            ]
         table = tabulate(f"{title} in {count(len(best), 'group')}{averaged}", labels | of_best)
         for row in np.flatnonzero(~is_ranked):
             table.rows[1 + row][2:-1] = [""] * (len(values) - 1)

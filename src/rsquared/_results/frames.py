@@ -21,12 +21,19 @@ class Framed:
 
     def to_pandas(self) -> Any:
         """The columns of `to_dict` as a pandas frame, with a typed column for each key."""
-        return importlib.import_module("pandas").DataFrame(self._frame_columns()).infer_objects()
+        pandas, columns = importlib.import_module("pandas"), self._frame_columns()
+        # Floats would round large integers.
+        exact = {x: pandas.array(list(y)) for x, y in columns.items() if _is_int_with_gap(y)}
+        return pandas.DataFrame(columns | exact).infer_objects()
 
     def to_polars(self) -> Any:
         """The columns of `to_dict` as a Polars frame, with a typed column for each key."""
         columns = {str(name): _for_polars(each) for name, each in self._frame_columns().items()}
         return importlib.import_module("polars").DataFrame(columns, strict=False)
+
+
+def _is_int_with_gap(column: Any) -> bool:
+    return len(column) > 0 and type(column[0]) is int and column[-1] is None
 
 
 def _for_polars(column: Any) -> Any:

@@ -20,6 +20,13 @@ _ALL, _FEW_VALUES = slice(None), 2**12
 _ROUNDING = 1e-12  # of R²
 _SERIES_FROM, _SERIES_TERMS = 25, 60
 
+# What a model without errors scores, for the metrics that judge a model.
+PERFECT = {
+    **dict.fromkeys(["r2", "explained_variance", "pearson_r", "ccc", "kge", "kge_2012"], 1),
+    **dict.fromkeys(["sse", "mse", "rmse", "mae", "bias", "pbias", "max_error"], 0),
+    **dict.fromkeys(["mape", "smape", "wape", "rmsle"], 0),
+}
+
 
 class UndefinedMetricWarning(UserWarning):
     """A metric is NaN because its data cannot define it, most often for want of rows."""

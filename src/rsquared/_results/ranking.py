@@ -43,5 +43,8 @@ def are_ranked(states: Array) -> Array:
 def leaderboard(states: Array, badness: Array) -> tuple[Array, Array]:
     """The order of the models along the last axis, and their ranks in that order, or 0 for none."""
     is_ranked, rows = are_ranked(states), states[WORD["count"]].sum(axis=-1)
-    order = np.lexsort((badness, -rows))  # NaN sorts last.
+    # A constant target leaves R² undefined or infinite, and then the errors decide.
+    is_constant = (states[WORD["true_squares"]] == 0).any(axis=-1)
+    errors = states[WORD["squared_error"]].sum(axis=-1)
+    order = np.lexsort((errors, np.where(is_constant, 0, badness), -rows))  # NaN sorts last.
     return order, np.take_along_axis(is_ranked, order, -1) * np.arange(1, rows.shape[-1] + 1)

@@ -18,7 +18,7 @@ from . import display
 from .baselines import checked_baseline
 from .compiled_metrics import metric_kernel
 from .frames import Framed, label_columns
-from .metrics import Metrics, all_vary, arranged, present
+from .metrics import PERFECT, Metrics, all_vary, arranged, present
 from .options import checked_features, checked_flag, checked_method, position_of
 from .ranking import same_rows
 
@@ -136,8 +136,10 @@ class Scores(Framed):
             return self._present(metrics.r2(metrics.squares_about(*words)))
 
     def skill(self, reference: Any, metric: str = "mse") -> Result:
-        """1 - each model's metric over that of the model named `reference`, on the same rows."""
+        """The share of the way from the model named `reference` to a perfect one, in a metric."""
         (name,), at = checked_metrics([metric]).names, position_of(reference, self.models or [])
+        if name not in PERFECT:
+            raise ValueError(f"skill needs a metric of the errors, such as 'mse', not {name!r}")
         if not same_rows(self._states, self._states[..., at : at + 1, :]).all():
             raise ValueError(
                 f"some models were scored on other rows than {reference!r}, so their skill would "
@@ -145,6 +147,7 @@ class Scores(Framed):
             )
         with Metrics(self._states, self._layout.metrics.fields) as metrics:
             values = np.reshape(self._values(metrics, name), self._states.shape[1:])
+            values = abs(values - PERFECT[name])
             return present(1 - values / values[..., at : at + 1, :], self._layout)
 
     @functools.cached_property
