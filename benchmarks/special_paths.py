@@ -9,6 +9,8 @@ from unittest import mock
 
 import numpy as np
 
+from rsquared._tables import frames
+
 from .compare import timer_of
 from .jobs import JOBS, arrays, evaluation, files, tables
 
@@ -71,6 +73,11 @@ PATHS = {
         tables.submissions(as_text=False),
         "_tables.key_index._DENSE",
         0,
+    ),
+    "keeping a table's roles": (
+        lambda _: tables.by_keys(200, 100, 2, 1),
+        "_tables.frames._roles",
+        frames._roles.__wrapped__,
     ),
     "a small Parquet file read whole": (
         files.table("Parquet from PyArrow", 20, 1000),

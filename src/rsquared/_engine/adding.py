@@ -65,13 +65,15 @@ class Walk(NamedTuple):
         """The variant that these blocks allow, and their arrays."""
         cells = blocks.pred.shape[CELL]
         is_strided = all(x.offsets is None or x.offsets.shape[CELL] == 1 for x in blocks.present)
-        few_cells = cells * (self.short_rows and cells in _FEW_CELLS)
+        few_cells = cells if self.short_rows and cells in _FEW_CELLS else 0
         is_wide = cells >= ACROSS_MIN_CELLS or few_cells > 0
         across = self.across and is_wide and (is_strided or self.short_rows)
         shared, short_rows = self.shared and cells >= _SHARING_MODELS, across and self.short_rows
         encodings, views = feed.arguments(blocks, CELL if across else ROW)
-        variant = Variant(*encodings, self.fields, self.omit, across, shared, short_rows)
-        return variant._replace(few_cells=few_cells) if few_cells else variant, views
+        variant = Variant(
+            *encodings, self.fields, self.omit, across, shared, short_rows, few_cells=few_cells
+        )
+        return variant, views
 
 
 def walk_for(job: Job) -> Walk:

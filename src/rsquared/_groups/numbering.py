@@ -22,7 +22,7 @@ _WINDOW_ROWS = 2**22  # Rows whose codes are held at once, in 16 MiB.
 _DIRECT_WINDOW_ROWS = 2**24
 _KEPT_ROWS = 2**24  # Up to here, text is hashed once and its codes are kept, in 64 MiB.
 _LARGEST_DIRECT = 2**60  # Four times a key must fit an address.
-_FEW_CELLS, _SHORT_SPAN, _FEW_ROWS = 8, 64, 2**14
+_FEW_CELLS, _SHORT_SPAN = 8, 64
 
 
 class _Keyed:
@@ -114,8 +114,6 @@ class _Keyed:
 
 def _bounds(chunks: list[Chunk], dtype: np.dtype[Any]) -> tuple[int, int]:
     """The least and the greatest of some integers."""
-    if len(chunks) == 1 and len(keys := chunks[0].memory) <= _FEW_ROWS:
-        return keys.item(keys.argmin()), keys.item(keys.argmax())
     bounds = np.array([2**63 - 1, -(2**63)])
     for chunk in chunks:
         given = SpanParameters(chunk.keys, bounds, chunk.rows, UNIT_ROWS)

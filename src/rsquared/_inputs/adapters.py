@@ -255,21 +255,19 @@ def _from_pandas_frame(frame: Any, name: str) -> Source:
 
 
 def _from_polars_frame(frame: Any, name: str) -> Source:
-    if 0 < frame.width <= _FEW_COLUMNS:  # An Arrow stream takes as long as so many of them.
+    source: Source | None = None
+    if frame.width > _FEW_COLUMNS:  # An Arrow stream takes as long as so many of them.
+        # Exported as one Arrow stream, a frame with chunked columns is copied. Asking each column
+        # takes as long as copying a few thousand of its rows.
+        if frame.height <= _FEW_ROWS or max(frame.n_chunks("all")) == 1:
+            return from_arrow(frame, name)
+        lengths = frame.to_series().chunk_lengths()
+        parts = list(map(frame.slice, itertools.accumulate(lengths, initial=0), lengths))
+        if len(parts) < frame.width and all(max(x.n_chunks("all")) == 1 for x in parts):
+            source = Joined([from_arrow(part, name) for part in parts])
+    if source is None:
         columns = [x if (array := plain_array(x)) is None else array for x in frame.get_columns()]
         source = stack(columns, frame.columns, name, axis=1)
-        source.labels = {1: frame.columns}
-        return source
-    # Exported as one Arrow stream, a frame with chunked columns is copied. Asking each column
-    # takes as long as copying a few thousand of its rows.
-    if frame.width and (frame.height <= _FEW_ROWS or max(frame.n_chunks("all")) == 1):
-        return from_arrow(frame, name)
-    lengths = frame.to_series().chunk_lengths() if frame.width else []
-    parts = list(map(frame.slice, itertools.accumulate(lengths, initial=0), lengths))
-    if parts and len(parts) < frame.width and all(max(x.n_chunks("all")) == 1 for x in parts):
-        source = Joined([from_arrow(part, name) for part in parts])
-    else:
-        source = stack(frame.get_columns(), frame.columns, name, axis=1)
     source.labels = {1: frame.columns}
     return source
 

@@ -21,9 +21,10 @@ def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array
     check_in_targets_unit(baseline, "baseline", layout.units)
     groups, grid = layout.groups, layout.grid if layout.grid and layout.grid.shape else None
     baseline = _with_keys_in_order(baseline, groups)
-    labels, is_by_label = None, _is_by_label(baseline, outputs, layout)
-    if is_by_label:
-        labels, baseline = objects(list(baseline.keys())), [x for _, x in baseline.items()]
+    rows: Array | slice | None = _rows_by_label(baseline, outputs, layout)
+    labels = None
+    if rows is not None:
+        baseline = [x for _, x in baseline.items()]
         if grid:
             baseline = [_by_cell(each, grid, has_groups=False)[0] for each in baseline]
         elif named := [("baseline", labels_along(x, 0)) for x in baseline if np.ndim(x)]:
@@ -34,7 +35,7 @@ def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array
     low = exact.values["low"] if exact.values.dtype == DOUBLE_DOUBLE else np.zeros(exact.shape)
     is_by_output = (
         len(exact.shape) == 1
-        and not is_by_label
+        and rows is None
         and (outputs > 1 or (layout.has_outputs and exact.shape == (1,)))
     )
     if groups is None or not exact.shape or is_by_output:
@@ -47,7 +48,8 @@ def checked_baseline(baseline: Any, outputs: int, layout: Layout) -> tuple[Array
         check_columns(
             [("the outputs", layout.output_names), ("baseline", labels_along(baseline, 1))]
         )
-    rows = slice(None) if labels is None else _rows_of_groups(groups, labels)
+    if rows is None:
+        rows = slice(None) if labels is None else _rows_of_groups(groups, labels)
     high, low = as_float64(exact)[rows], low[rows]
     if high.shape not in ((len(groups),), (len(groups), outputs)) and high.shape != (1,):
         raise ValueError(
@@ -70,16 +72,18 @@ def _with_keys_in_order(baseline: Any, groups: Groups | None) -> Any:
     return baseline
 
 
-def _is_by_label(baseline: Any, outputs: int, layout: Layout) -> bool:
-    """Whether it maps the groups' labels to values. A series may be meant for outputs instead."""
+def _rows_by_label(baseline: Any, outputs: int, layout: Layout) -> Array | None:
+    """Where each group stands in a mapping or a series. None if that is not one of the groups."""
     if layout.groups is None:
-        return False
+        return None
+    if isinstance(baseline, Mapping):
+        return _rows_of_groups(layout.groups, list(baseline))
     if kind_of(baseline) is not Kind.PANDAS_SERIES:
-        return isinstance(baseline, Mapping)
+        return None
     try:
-        _rows_of_groups(layout.groups, labels := list(baseline.index))
-    except (TypeError, ValueError):
-        return False
+        rows = _rows_of_groups(layout.groups, labels := list(baseline.index))
+    except (TypeError, ValueError):  # It may be meant for the outputs.
+        return None
     names = layout.grid.coords if layout.grid else [layout.output_names]
     if len(labels) == outputs > 1 and (
         baseline.index.dtype.kind in "iuf"
@@ -89,7 +93,7 @@ def _is_by_label(baseline: Any, outputs: int, layout: Layout) -> bool:
             "the labels of baseline fit both the groups and the outputs. Pass .to_dict() for the "
             "groups, or .to_numpy() for the outputs"
         )
-    return True
+    return rows
 
 
 def _rows_of_groups(groups: Groups, labels: Any) -> Array:

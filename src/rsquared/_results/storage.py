@@ -145,7 +145,8 @@ def _unpacked(data: Any) -> tuple[int, Any, bytes]:
 
 def decode(data: Any) -> Contents:
     version, header, body = _unpacked(data)
-    metrics, over, grid, units = DEFAULT_METRICS, None, None, _units({})
+    metrics, over, grid = DEFAULT_METRICS, None, None
+    units: Units = ()
     if version > 2 and type(header) is dict:
         units = _units(header.pop("units", {}))
         if "linear" not in header and "metrics" in header:
