@@ -192,6 +192,44 @@ def test_values_do_not_hide_that_rows_were_shuffled_apart(request, method, step)
                 rs.r2_score(true, b.p.values)
 
 
+@pytest.mark.parametrize(
+    ("method", "on"),
+    [
+        *((each, {"on": "id"}) for each in ("disk", "tasks", "p2p")),
+        ("disk", {"left_index": True, "right_index": True}),
+    ],
+)
+def test_values_do_not_hide_the_sides_of_a_join(request, method, on):
+    scheduler = request.getfixturevalue("client") if method == "p2p" else "threads"
+    table = pd.DataFrame({"id": range(600), "y": np.arange(600.0)})
+    a, b = (
+        dd.from_pandas(each, 6, sort=False).clear_divisions()
+        for each in (table, table[::-1].rename(columns={"y": "p"}))
+    )
+    with dask.config.set({"scheduler": scheduler, "dataframe.shuffle.method": method}):
+        ab, ba = a.merge(b, **on), b.merge(a, **on)
+        assert rs.r2_score(ab.y.values, ab.p.values) == 1
+        with pytest.raises(ValueError, match="shuffled apart"):
+            rs.r2_score(ab.y.values, ba.p.values)
+
+
+@pytest.mark.parametrize("method", ["disk", "p2p"])
+def test_columns_of_a_join_that_were_persisted_apart_are_refused(request, method):
+    scheduler = request.getfixturevalue("client") if method == "p2p" else "threads"
+    with dask.config.set({"scheduler": scheduler, "dataframe.shuffle.method": method}):
+        m = joined(400)
+        true, pred = m.y.persist(), m.p.persist()
+        for pair in [(true, pred), (true.values, pred.values)]:
+            with pytest.raises(ValueError, match="persist only that frame"):
+                rs.r2_score(*pair)
+        assert rs.r2_score(*dask.persist(m.y, m.p)) == 1
+        m = m.persist()
+        assert rs.r2_score(m.y, m.p) == rs.r2_score(m.y.persist(), (m.p * 1).persist()) == 1
+        assert rs.r2_score(m.y, m.p.compute().to_numpy()) == 1
+        plain = dd.from_pandas(m.compute().reset_index(drop=True), 4).clear_divisions()
+        assert rs.r2_score(plain.y.persist(), plain.p.persist()) == 1
+
+
 def test_a_frame_on_a_cluster_may_be_shuffled_again(client):
     with dask.config.set(scheduler=client):
         m = joined(400).persist().set_index("id")

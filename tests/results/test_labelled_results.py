@@ -43,7 +43,9 @@ def test_predictions_keep_their_columns_from_batch_to_batch(wrap):
     pred = pd.DataFrame({"u": P, "v": np.multiply(P, 10)})
     (total := rs.Accumulator()).update(true, wrap(pred))
     total.update(true, wrap(pred.to_numpy()))
-    for each in (total, pickle.loads(pickle.dumps(total))):
+    (alike := rs.Accumulator()).update(pd.DataFrame(true, columns=pred.columns), wrap(pred))
+    stored = [rs.Accumulator.from_bytes(each.to_bytes()) for each in (total, alike)]
+    for each in (total, pickle.loads(pickle.dumps(total)), *stored):
         with pytest.raises(ValueError, match="the earlier y_pred and the new one have different"):
             each.update(true, wrap(pred[["v", "u"]]))
         np.testing.assert_allclose(each.result().r2, 0.8)

@@ -4,6 +4,7 @@ Dask optimises each collection for its own columns. Taken apart, two columns of 
 each get a shuffle of their own, and with it an order of rows of their own.
 """
 
+import collections
 import functools
 import uuid
 from collections.abc import Sequence
@@ -40,27 +41,31 @@ def blocks_in_one_graph(
     are_apart = any(orders) and (beside_others or len(set(orders)) > 1)
     may_be_copies = are_apart and not (beside_others or are_frames)
     may_be_copies = may_be_copies and shuffles.have_one_shape(graph, orders)
+    if may_be_copies:
+        graph = shuffles.in_sequence(shuffles.unfused(graph))
+    earlier = shuffles.persisted_orders_of(lazy)
+    were_apart = len(set(filter(None, earlier))) > 1
     layer = f"arguments-{uuid.uuid4().hex}"
-    layers = graphs.HighLevelGraph.from_collections(
-        layer, shuffles.in_sequence(graph) if may_be_copies else graph
-    )
+    layers = graphs.HighLevelGraph.from_collections(layer, graph)
     delayed = functools.partial(require("dask.delayed", "dask").Delayed, dsk=layers, layer=layer)
 
     blocks = []
-    for data, own_keys, name, order in zip(lazy, keys, names, orders, strict=True):
+    for data, own_keys, name, order, before in zip(lazy, keys, names, orders, earlier, strict=True):
         parts = list(map(delayed, dask.core.flatten(own_keys)))
-        if order and are_apart and not may_be_copies:
+        if (order and are_apart and not may_be_copies) or (before and were_apart):
             if not getattr(data, "known_divisions", False):
                 raise _unordered(name)
             parts = [dask.delayed(_with_unique_index)(part, name) for part in parts]
         blocks.append(objects(parts).reshape(_shape_of(own_keys)))
     if not may_be_copies:
         return blocks, None
+    found, digests_of = shuffles.witnesses(graph, keys), dask.delayed(shuffles.digests_of)
     digests = {
-        name: [dask.delayed(shuffles.digests_of)(delayed(key)) for key in own]
-        for name, own in shuffles.inputs_of_shuffles(graph).items()
+        name: [digests_of(name, delayed(key)) for key in own]
+        for name, own in collections.ChainMap(*found).items()
     }
-    return blocks, dask.delayed(functools.partial(_check_copies, orders, names[0]))(digests)
+    witnessed = [[digests[name] for name in each] for each in found]
+    return blocks, dask.delayed(_check_copies)(witnessed, names[0])
 
 
 def _shape_of(keys: Any) -> tuple[int, ...]:
@@ -84,8 +89,8 @@ def _merged(lazy: Sequence[Any], *, is_optimised: bool = True) -> tuple[Any, lis
     return graph, [next(keys[is_dask_frame(each)]) for each in lazy]
 
 
-def _check_copies(orders: Sequence[shuffles.Order], name: str, digests: Any) -> None:
-    if not shuffles.are_copies(orders, digests):
+def _check_copies(witnessed: Any, name: str) -> None:
+    if not shuffles.are_copies(witnessed):
         raise _unordered(name)
 
 
@@ -100,5 +105,5 @@ def _unordered(name: str) -> ValueError:
     return ValueError(
         f"{name} has been shuffled apart from the other arguments (by merge, shuffle, sort_values "
         "or set_index), so its rows have no order that pairs with theirs. Take all arguments as "
-        "columns of one Dask frame, joined by merge if need be"
+        "columns of one Dask frame, joined by merge if need be, and persist only that frame"
     )

@@ -2,10 +2,11 @@
 
 import collections
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._extras import require
+from .._inputs.containers import Kind, kind_of
 
 # How the tasks begin that deal a frame's rows out: on disk, in tasks, peer to peer, and in joins.
 _ON_DISK = "shuffle-partition-"
@@ -13,21 +14,32 @@ _SHUFFLES = (
     *(_ON_DISK, "group-taskshuffle-", "group-simpleshuffle-", "group-stage-"),
     *("shuffle-transfer-", "hash-join-transfer-", "inter-broadcastjoin-"),
 )
+_LOCAL_JOIN = "blockwisemerge-"
+_JOINS = (_LOCAL_JOIN, "hashjoinp2p-", "broadcastjoin-")
 
 Order = frozenset[str]  # the shuffles that some rows have been through
-_Input = tuple[str, str]  # a shuffle, and the name of some tasks that it reads
 _Digests = dict[Any, str]  # of each column of a partition, in the order of its rows
 
 
+def _name_of(key: Any) -> str:
+    return str(key[0] if type(key) is tuple else key)
+
+
 def _shuffle_of(key: Any) -> str | None:
-    name = key[0] if type(key) is tuple else key
-    return name if type(name) is str and name.startswith(_SHUFFLES) else None
+    return name if (name := _name_of(key)).startswith(_SHUFFLES) else None
+
+
+def _tasks_of(data: Any) -> Iterator[tuple[Any, Any]]:
+    """Those that stand ready. A frame's tasks are never in a layer that is still to be expanded."""
+    if kind_of(data) is Kind.DASK_FRAME:
+        layers = [each.layer for each in data.expr.walk() if type(each).__name__ == "FromGraph"]
+    else:
+        layers = [each for each in data.dask.layers.values() if each.is_materialized()]
+    return (item for layer in layers for item in layer.items())
 
 
 def has_shuffle(array: Any) -> bool:
-    """A frame's tasks are never in a layer that is still to be expanded."""
-    layers = (each for each in array.dask.layers.values() if each.is_materialized())
-    return any(_shuffle_of(key) for layer in layers for key in layer)
+    return any(_shuffle_of(key) for key, _ in _tasks_of(array))
 
 
 def _needs(graph: Any) -> dict[Any, set[Any]]:
@@ -38,12 +50,42 @@ def _needs(graph: Any) -> dict[Any, set[Any]]:
 
 def orders_of(graph: Any, keys: list[Any]) -> list[Order]:
     """For each collection's keys."""
-    if not any(map(_shuffle_of, graph)):
+    return _inherited(graph, keys, lambda key: frozenset(filter(None, [_shuffle_of(key)])))
+
+
+def persisted_orders_of(lazy: Sequence[Any]) -> list[Order]:
+    """The shuffles that `persist` has run. A cluster remembers them; else only a name can tell."""
+    held = [{_name_of(key): x for key, x in _tasks_of(each) if _is_held(x)} for each in lazy]
+    if len({frozenset(each) for each in held if each}) < 2:
+        return [frozenset()] * len(lazy)
+    found = {name: _order_behind(name, x) for name, x in collections.ChainMap(*held).items()}
+    return [frozenset().union(*map(found.__getitem__, each)) for each in held]
+
+
+def _is_held(task: Any) -> bool:
+    return type(task).__name__ in ("Future", "DataFrame", "Series")
+
+
+def _order_behind(name: str, part: Any) -> Order:
+    if type(part).__name__ != "Future":
+        return frozenset([name] if _LOCAL_JOIN in name else [])
+    part.exception()  # This waits, since the scheduler may not have heard of it yet.
+    return frozenset(part.client.run_on_scheduler(_shuffles_behind, part.key))
+
+
+def _shuffles_behind(key: Any, dask_scheduler: Any) -> Order:
+    tasks = latest = {dask_scheduler.tasks[key]}
+    while latest := {each for task in latest for each in task.dependencies} - tasks:
+        tasks |= latest
+    return frozenset(filter(None, (_shuffle_of(task.key) for task in tasks)))
+
+
+def _inherited(graph: Any, keys: list[Any], own_order: Callable[[Any], Order]) -> list[Order]:
+    if not any(map(own_order, graph)):
         return [frozenset()] * len(keys)
     core, needs, order_of = require("dask.core", "dask"), _needs(graph), dict[Any, Order]()
     for key in core.toposort(graph, needs):
-        own = frozenset(filter(None, [_shuffle_of(key)]))
-        order_of[key] = own.union(*{order_of[each] for each in needs[key]})
+        order_of[key] = own_order(key).union(*{order_of[each] for each in needs[key]})
     return [frozenset().union(*(order_of[x] for x in core.flatten(own))) for own in keys]
 
 
@@ -66,29 +108,45 @@ def _after(_: Any, function: Any, *arguments: Any) -> Any:
     return function(*arguments)
 
 
-def inputs_of_shuffles(graph: Any) -> dict[_Input, list[Any]]:
-    """The keys of each one's partitions, in order."""
-    inputs: dict[_Input, set[Any]] = collections.defaultdict(set)
+def unfused(graph: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The graph with a key for each step of a frame's fused tasks, so that joins can be seen."""
+    tasks = dict(graph)
+    for key, task in graph.items():
+        if getattr(getattr(task, "func", None), "__name__", "") == "_execute_subgraph":
+            steps, last = task.args[:2]
+            tasks |= {key: last} | unfused(steps)
+    return tasks
+
+
+def witnesses(graph: Any, keys: list[Any]) -> list[dict[str, list[Any]]]:
+    """For each collection, the partitions of each frame that is dealt out or joined for it."""
+    frames: dict[str, set[Any]] = collections.defaultdict(set)
     for key, needs in _needs(graph).items():
-        if shuffle := _shuffle_of(key):
+        if _shuffle_of(key):
             for each in needs:
                 if type(each) is tuple and not _shuffle_of(each):
-                    inputs[shuffle, each[0]].add(each)
-    return {name: sorted(own, key=str) for name, own in inputs.items()}
+                    frames[each[0]].add(each)
+        elif _name_of(key).startswith(_JOINS):
+            frames[key[0]].add(key)
+    used = _inherited(graph, keys, lambda key: frozenset({_name_of(key)} & frames.keys()))
+    return [{name: sorted(frames[name], key=str) for name in names} for names in used]
 
 
-def digests_of(part: Any) -> _Digests:
+def digests_of(name: str, part: Any) -> _Digests:
+    """What was joined is told apart from what was dealt out, and has its keys or its index."""
     hashed = require("pandas.util", "dask").hash_pandas_object
     tokenize = require("dask.base", "dask").tokenize
+    is_join = name.startswith(_JOINS)
+    columns = [*part.items(), *[(None, part.index)] * is_join] if hasattr(part, "columns") else []
     return {
-        name: tokenize(hashed(column, index=False, categorize=False).to_numpy())
-        for name, column in (part.items() if hasattr(part, "columns") else ())
+        (is_join, label): tokenize(hashed(column, index=False, categorize=False).to_numpy())
+        for label, column in columns
     }
 
 
-def are_copies(orders: Sequence[Order], inputs: Mapping[_Input, list[_Digests]]) -> bool:
-    """Whether each frame that one order deals out has a twin in the others."""
-    frames = [[x for (y, _), x in inputs.items() if y in order and any(x)] for order in orders]
+def are_copies(witnessed: Sequence[Sequence[list[_Digests]]]) -> bool:
+    """Whether each witness of one collection has a twin among those of the others."""
+    frames = [list(filter(any, each)) for each in witnessed]
     return all(
         any(_have_same_rows(a, b) for b in theirs)
         for ours, theirs in itertools.pairwise([*frames, frames[0]])

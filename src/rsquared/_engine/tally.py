@@ -167,8 +167,9 @@ def aligned(held: Tally, new: Tally) -> Tally:
         pairs = zip(a.output_names, b.output_names, strict=True)
         was, now = next(pair for pair in pairs if pair[:1] != pair[1:])
         raise ValueError(f"y_true must keep its columns, but {now!r} stands where {was!r} did")
-    if a.pred_columns != b.pred_columns:
-        check_columns([("the earlier y_pred", a.pred_columns), ("the new one", b.pred_columns)])
+    earlier, later = (each.pred_columns or each.output_names for each in (a, b))
+    if earlier != later:
+        check_columns([("the earlier y_pred", earlier), ("the new one", later)])
     has_outputs = a.has_outputs and b.has_outputs
     output_names = (a.output_names or b.output_names) if has_outputs else None
     model_names = a.model_names or b.model_names

@@ -1,5 +1,6 @@
 """The stored form of an accumulator, as docs/stored-format.md specifies it."""
 
+import contextlib
 import json
 import math
 import struct
@@ -46,7 +47,8 @@ _CHECKSUM = struct.Struct("<I")
 _MOST_CELLS = 2**32  # With no groups yet, no bytes of states vouch for the axes.
 _FIRST_POLICIES = ("raise", "omit", "propagate")
 _KEYS = ("model_axis", "nan_policy", "axes")
-_KEYS_OF_VERSION_3 = {"metrics", "grid", "units", "keys", "log_weights"}
+_KEYS_OF_VERSION_3 = {"metrics", "grid", "units", "keys", "log_weights", "pred_columns"}
+_BAD_AXES = "its axes are invalid"
 _SIGNED = ("true_mean", "pred_mean", "error", "cross")  # No other sum is ever negative.
 
 
@@ -84,6 +86,9 @@ def encode(contents: Contents) -> bytes:
             header["groups"] = groups_header(layout.groups)
         if layout.units:
             header["units"] = {name: str(unit) for name, unit in layout.units}
+        if layout.pred_columns not in (None, layout.output_names):
+            with contextlib.suppress(TypeError):  # They label no result, so dates may stay out.
+                header["pred_columns"] = plain_name(layout.pred_columns, -1)
         body = states.astype("<f8", copy=False).tobytes(order="C")
     if contents.linear is not None:
         fit_intercept, factor, log_weights = contents.linear
@@ -145,10 +150,12 @@ def _unpacked(data: Any) -> tuple[int, Any, bytes]:
 
 def decode(data: Any) -> Contents:
     version, header, body = _unpacked(data)
-    metrics, over, grid = DEFAULT_METRICS, None, None
+    metrics, over, grid, pred_columns = DEFAULT_METRICS, None, None, None
     units: Units = ()
     if version > 2 and type(header) is dict:
         units = _units(header.pop("units", {}))
+        if "linear" not in header:
+            pred_columns = header.pop("pred_columns", None)
         if "linear" not in header and "metrics" in header:
             metrics = _metrics(header.pop("metrics"))
         if "linear" not in header and "grid" in header:
@@ -172,7 +179,13 @@ def decode(data: Any) -> Contents:
             grid is not None and math.prod(grid.shape) == tally.states.shape[-1], BAD_GRID
         )
         require_sound(tally.layout.has_outputs == bool(grid and grid.shape), BAD_GRID)
-    tally = tally and Tally(tally.states, tally.layout._replace(grid=grid, units=units))
+    if pred_columns is not None:
+        outputs = tally and tally.states.shape[-1]
+        require_sound(type(pred_columns) is list and len(pred_columns) == outputs, _BAD_AXES)
+    pred_columns = one_nan(read_name(pred_columns, -1))
+    tally = tally and Tally(
+        tally.states, tally.layout._replace(grid=grid, units=units, pred_columns=pred_columns)
+    )
     return Contents(model_axis, nan_policy, tally, metrics=metrics, over=over)
 
 
@@ -233,9 +246,7 @@ def _tally(
 ) -> Tally | None:
     if axes is None and groups is None and not body:
         return None
-    require_sound(
-        type(axes) is list and len(axes) == 2 and all(map(_is_axis, axes)), "its axes are invalid"
-    )
+    require_sound(type(axes) is list and len(axes) == 2 and all(map(_is_axis, axes)), _BAD_AXES)
     models, outputs = axes
     shape = (
         2 * len(metrics.fields),
