@@ -14,6 +14,7 @@ import functools
 import os
 import queue
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -69,15 +70,19 @@ def _flattened(items: Any, words: list[int]) -> list[int]:
     return words
 
 
-def launch(kernel: Kernel, words: Array, views: Views, shared: bool) -> int:
+def launch(kernel: Kernel, words: Array, views: Sequence[Any], shared: bool) -> int:
     """`run_task` for callers that keep its parts. It uses `words` up."""
-    units = words.item(UNIT_COUNT)
-    threads = min(units, get_num_threads()) if shared and units > 1 else 1
-    while words.item(NEXT_UNIT) < units:
-        team.run(kernel, threads, words, *views)
-        if words.item(FLAGS) & NO_MEMORY:
-            raise MemoryError("no memory for a kernel's working space")
-    return int(words.item(FLAGS))
+    units, flags = words.item(UNIT_COUNT), 0
+    if units == 1:
+        flags = kernel.call(words, *views)
+    else:
+        threads = min(units, get_num_threads()) if shared else 1
+        while words.item(NEXT_UNIT) < units and not flags & NO_MEMORY:
+            team.run(kernel, threads, words, *views)
+            flags = words.item(FLAGS)
+    if flags & NO_MEMORY:
+        raise MemoryError("no memory for a kernel's working space")
+    return flags
 
 
 def aligned_zeros(words: int) -> Array:

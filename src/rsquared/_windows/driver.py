@@ -1,7 +1,7 @@
 """Cut a job into chunks and segments for the window kernel."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,6 @@ from .._core.tasks import (
     NOT_FINITE,
     UNDERFLOW,
     UNIT_COUNT,
-    Views,
     task_kernel,
 )
 from .._core.variant import Inputs, Variant, register_lanes
@@ -63,7 +62,7 @@ def rolling(request: WindowRequest, job: Job) -> Array:
         return np.empty((0, *job.shape[:ROW]))
     job = on_common_rows(job).in_one_block()
     plan = _WindowPlan(request, job)
-    return plan.results(feed.arguments(feed.whole(job, plan.cell_axis), ROW)[1], lambda: job)
+    return plan.results(feed.arguments(feed.whole(job, plan.cell_axis), ROW)[1][:-2], lambda: job)
 
 
 class _WindowPlan:
@@ -96,9 +95,12 @@ class _WindowPlan:
         def job() -> Job:
             return prepare(Arguments(true, pred, weight, *self._options))
 
-        return self.results(Views(*self._reorder(true, pred, weight)), job), self._layout
+        return self.results(
+            (*self._reorder(true, pred, weight), None, None, None), job
+        ), self._layout
 
-    def results(self, views: Views, job: Callable[[], Job]) -> Array:
+    def results(self, inputs: Sequence[Any], job: Callable[[], Job]) -> Array:
+        """From the three inputs and their sides."""
         (outers, cells, rows), words = self._shape, self._words.copy()
         own = (
             np.empty((rows, outers, cells)).transpose(1, 2, 0)
@@ -108,7 +110,7 @@ class _WindowPlan:
 
         def fill() -> int:
             own[..., : self._first_row] = np.nan
-            return launch(self._kernel, words, Views(*views[:-1], own), own.size >= _SHARED_FROM)
+            return launch(self._kernel, words, (*inputs, None, own), own.size >= _SHARED_FROM)
 
         try:
             flags = fill() if own.size < _SLOW_TO_TOUCH else interruptibly(fill)
@@ -131,8 +133,8 @@ def _parameters(
         segments = rows // max(_WINDOWS_PER_SEGMENT * window, _USUAL_SEGMENT)
     fewest = min(-(-lanes // cells), rows // (_SHORTEST_SEGMENT if window else 16 * LONGEST_CHUNK))
     segments = max(1, fewest, segments - segments % lanes)
-    # An odd number of chunks keeps the lanes out of each other's cache sets.
-    segment_rows = (-(-rows // (segments * chunk)) | 1) * chunk
+    segment_rows = -(-rows // (segments * chunk)) * chunk
+    segment_rows += chunk * (segment_rows % 128 == 0)  # Else the lanes would share cache sets.
     cuts = -(-rows // segment_rows), segment_rows
     return WindowParameters(chunk, core, left, min_rows, first_row, *cuts, starts=0)
 

@@ -13,7 +13,7 @@ Each lane of a vector works through its own segment of the rows of one cell.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._codegen import simd
@@ -34,7 +34,7 @@ from .._core.state import (
     to_words,
 )
 from .._core.sums import RowValues, add_rows, block_state, cancels, combiner, new_run, sum_names
-from .._core.table import LEAN
+from .._core.table import LEAN, SMALLEST_TRUSTED
 from .._core.tasks import BAD_WEIGHT, NOT_FINITE, UNDERFLOW, Views, flag_if
 from .._core.variant import Inputs, Variant
 
@@ -175,6 +175,9 @@ class _Edges:
         vectors = [Wide(*(next(words) for _ in range(width))) for width in self._widths]
         return RowValues.of(Inputs(*vectors), exists)
 
+    def existing(self, number: Value) -> RowValues:
+        return self[number]._replace(in_range=None)
+
     def added_to(self, state: TracedState, start: Value, stop: Value) -> TracedState:
         def take_sums(shifts: Mapping[str, Wide]) -> dict[str, Value]:
             sums = new_run(self.names, LANES)
@@ -241,61 +244,94 @@ class Windows(NamedTuple):
         # The chunks before a segment only fill its first core.
         for number in loop(0 - leaving, given.segment_rows // given.chunk):
             first = where(number < 0, number + leaving - given.core, number) * given.chunk
-            stop = given.left + given.chunk
+            left_start, stop = (
+                first - given.core * given.chunk - given.left,
+                given.left + given.chunk,
+            )
             with when(number >= 0):
-                edges.fetch(
-                    simd.index(0), given.left, first - given.core * given.chunk - given.left
-                )
+                edges.fetch(simd.index(0), given.left, left_start)
             edges.fetch(given.left, stop, first)
             with when(number >= 0):
                 ends = [lane._replace(row=lane.row + first) for lane in lanes]
-                flags.set(flags.get() | self._score(given, edges, core.get(), views.after, ends))
+                scores, state = _Vectors.on_stack(LONGEST_CHUNK + LANES, 1), core.get()
+                is_ordinary = Variable(lanes[0].row + left_start >= 0)
+                with when(is_ordinary.get()):
+                    is_ordinary.set(self._score_ordinary(given, edges, state, scores))
+                with when(~is_ordinary.get()):
+                    exist = [views.after.shape[ROW] - end.row for end in ends]
+                    self._score_any(given, edges, state, scores, simd.pack(exist), flags)
+                _write(scores, given.chunk, views.after, ends)
             core.add(edges.added_to(empty_state(LEAN, LANES), given.left, stop), number)
         return flags.get()
 
-    def _score(
+    def _score_ordinary(
+        self, given: WindowParameters, edges: _Edges, core: TracedState, scores: _Vectors
+    ) -> Value:
+        """Score the windows that end in one chunk, and return whether none needs more care."""
+        variant = self.variant._replace(careful=False)
+        needed = given.min_rows.cast("sitofp", DOUBLE)
+        is_ordinary = Variable(core["count"].high > 0)
+        for step, totals, window in _windows(variant, given, edges.existing, core):
+            sse, sst = window["squared_error"].high, window["true_squares"].high
+            is_plain = (sst >= SMALLEST_TRUSTED) & (sse + sst + window["weight"].high < math.inf)
+            is_plain &= ~cancels(totals, window, "true") & (window["count"].high >= needed)
+            is_ordinary.set(is_ordinary.get() & is_plain)
+            scores[step] = [1 - TracedFormulas(window).unexplained(sst, force_finite=False)]
+        return ~simd.any_lane(~is_ordinary.get())
+
+    def _score_any(
         self,
         given: WindowParameters,
         edges: _Edges,
         core: TracedState,
-        results: View,
-        ends: list[Position],
-    ) -> Value:
-        """Write the R² of the windows that end in one chunk."""
-        variant, names, shifts = self.variant, edges.names, {"true": core["true_mean"]}
-
-        # The core is sums about its own mean. Each left edge adds its rows to those.
-        sums = new_run(names, LANES)
-        for name in sums.keys() & core.keys():
-            sums[name].set(core[name].high)
-        lefts = _Vectors.on_stack(2 * LONGEST_CHUNK + 1, len(names))
-        lefts[given.left] = [each.get() for each in sums.values()]
-        for back in loop(0, given.left):
-            number = given.left - 1 - back
-            add_rows(variant, sums, shifts, edges[number])
-            lefts[number] = [each.get() for each in sums.values()]
-
-        right, needed = new_run(names, LANES), given.min_rows.cast("sitofp", DOUBLE)
-        flags, scores = Variable(simd.index(0)), _Vectors.on_stack(LONGEST_CHUNK + LANES, 1)
-        for step in loop(0, given.chunk):
-            add_rows(variant, right, shifts, edges[given.left + step])
-            start = simd.minimum(step, given.left)
-            both = zip(names, lefts[start], right.values(), strict=True)
-            totals = {name: combiner(name)(left, each.get()) for name, left, each in both}
-            window = block_state(variant, totals, shifts, totals["count"])
+        scores: _Vectors,
+        rows_left: Value,
+        flags: Variable,
+    ) -> None:
+        needed = given.min_rows.cast("sitofp", DOUBLE)
+        for step, totals, window in _windows(self.variant, given, edges.__getitem__, core, "count"):
             is_wanted = totals["count"] >= needed
             is_lost = cancels(totals, window, "true") & is_wanted
             is_lost |= core["count"].high.equals(0) & (totals["count"] > 0)  # It had no mean.
 
             state = Wides({name: Wide(each.high) for name, each in window.items()})
             with when(simd.any_lane(is_lost)):
-                exact = edges.added_to(core, start, given.left + step + 1)
+                exact = edges.added_to(core, simd.minimum(step, given.left), given.left + step + 1)
                 state.set({name: choose(is_lost, exact[name], x) for name, x in window.items()})
-
-            exists = simd.pack([end.row + step < results.shape[2] for end in ends])
+            exists = rows_left > step
             scores[step] = [scored(state.get(), self.force_finite, is_wanted, exists, flags)]
-        _write(scores, given.chunk, results, ends)
-        return flags.get()
+
+
+def _windows(
+    variant: Variant,
+    given: WindowParameters,
+    edge_row: Callable[[Value], RowValues],
+    core: TracedState,
+    *more_sums: str,
+) -> Iterator[tuple[Value, dict[str, Value], TracedState]]:
+    """A `loop` over the windows that end in one chunk: the step, the sums and their state."""
+    names = list(dict.fromkeys([*sum_names(variant), *more_sums]))
+    shifts = {"true": core["true_mean"]}
+
+    # The core is sums about its own mean. Each left edge adds its rows to those.
+    sums = new_run(names, LANES)
+    for name in sums.keys() & core.keys():
+        sums[name].set(core[name].high)
+    lefts = _Vectors.on_stack(2 * LONGEST_CHUNK + 1, len(names))
+    lefts[given.left] = [each.get() for each in sums.values()]
+    for back in loop(0, given.left):
+        number = given.left - 1 - back
+        add_rows(variant, sums, shifts, edge_row(number))
+        lefts[number] = [each.get() for each in sums.values()]
+
+    right = new_run(names, LANES)
+    for step in loop(0, given.chunk):
+        add_rows(variant, right, shifts, edge_row(given.left + step))
+        start = simd.minimum(step, given.left)
+        both = zip(names, lefts[start], right.values(), strict=True)
+        totals = {name: combiner(name)(left, each.get()) for name, left, each in both}
+        rows = core["count"].high + (given.left - start + step + 1).cast("sitofp", DOUBLE)
+        yield step, totals, block_state(variant, totals, shifts, rows)
 
 
 def _write(scores: _Vectors, count: Value, results: View, ends: list[Position]) -> None:
