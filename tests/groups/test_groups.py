@@ -1,4 +1,5 @@
 import datetime
+import functools
 import itertools
 import pickle
 from unittest import mock
@@ -13,10 +14,10 @@ from hypothesis import strategies as st
 
 import rsquared as rs
 from rsquared._engine import tally
-from rsquared._groups import key_table, numbering, partitioning
+from rsquared._groups import driver, key_table, numbering, partitioning
 
 from ..helpers import P, Y, accumulated, assert_same, peak_mib
-from ..oracle import assert_scores, exact
+from ..oracle import assert_metrics, assert_scores, exact, exact_extras
 
 
 def by_group(true, pred, groups, weight=None, **options):
@@ -78,6 +79,59 @@ def test_many_models_with_weights_and_gaps(rng, small_tiles, form, models):
     assert scores.r2.shape == (3, models)
     for model in (0, models - 1):
         check(scores, true, pred[model], codes, weight, (model,))
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("form", FORMS)
+def test_many_models_are_summed_apart_from_their_target(rng, monkeypatch, form, is_weighted):
+    monkeypatch.setattr(driver, "_SPLIT_FROM_VALUES", 1)
+    true, codes = rng.normal(1e9, 1, 900), rng.integers(0, 3, 900)
+    pred = true + rng.normal(size=(11, 900)) * np.exp(rng.normal(0, 4, 900))
+    pred[0], true[::7] = true, np.nan
+    weight = rng.random(900) * (rng.random(900) < 0.9) if is_weighted else None
+    (given, axis), names = FORMS[form](pred), ["n", "r2", "mae", "bias", "max_error", "wape"]
+    options = {"sample_weight": weight, "nan_policy": "omit_target", "model_axis": axis}
+    scores = rs.score(true, given, groups=codes, metrics=names, **options)
+    assert scores.r2[:, 0].tolist() == [1, 1, 1]
+    for code, model in itertools.product(range(3), (1, 10)):
+        own = [x if x is None else x[codes == code] for x in (true, pred[model], weight)]
+        assert_metrics(scores, exact(*own) | exact_extras(*own), names, (code, model))
+
+
+def test_faults_show_when_models_are_summed_apart(rng):
+    true, codes = rng.normal(size=30_000) * (np.arange(30_000) % 3 > 0), np.arange(30_000) % 3
+    pred = np.tile(true, (9, 1))
+    pred[4, 0], pred[8, 1] = 1e-200, np.nan
+    score = functools.partial(rs.score, true, pred, model_axis=0, groups=codes, metrics="r2")
+    with pytest.raises(ValueError, match=r"model 8 is missing .* at row 1"):
+        score()
+    pred[4, 0] = 0
+    r2 = score(nan_policy="propagate").r2[1:]
+    assert np.argwhere(r2 != 1).tolist() == [[0, 8]]
+    pred[4, 0], pred[8, 1] = 1e-200, 0
+    with pytest.raises(ValueError, match="range"):
+        _ = score().r2
+    with pytest.raises(ValueError, match="sample_weight"):
+        score(sample_weight=np.where(np.arange(30_000) == 9, -1.0, 1.0))
+
+
+def test_calls_of_one_shape_share_nothing(rng):
+    for least in (0, 5, -3):
+        (true, pred), codes = rng.normal(size=(2, 200)), rng.permutation(200) % 4 + least
+        check(rs.score(true, pred, groups=codes), true, pred, codes)
+    with pytest.raises(ValueError, match="sample_weight"):
+        rs.score(true, pred, groups=codes, sample_weight=-np.ones(200))
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_keys_whose_chunks_end_in_different_rows(rng, count):
+    (true, pred), digits = rng.normal(size=(2, 300)), rng.integers(0, 3, (count, 300))
+    keys = {
+        f"k{at}": pa.chunked_array(np.split(own.astype(str) if at else own, [40 + 70 * at, 250]))
+        for at, own in enumerate(digits)
+    }
+    codes = np.ravel_multi_index(digits, [3] * count)
+    check(rs.score(true, pred, groups=pa.table(keys)), true, pred, codes)
 
 
 @pytest.mark.parametrize("weight_shape", [(60,), (60, 5)])
@@ -299,11 +353,13 @@ def test_many_texts_with_an_odd_one(odd):
     assert scores.bias[scores.groups.index(odd)] == -300.5
 
 
-@pytest.mark.parametrize("rows", [30, 30_000])
-def test_polars_categories_of_any_length(rng, rows):
-    labels, (true, pred) = rng.choice(["b", "a", "c"], rows), rng.normal(size=(2, rows))
-    scores = rs.score(true, pred, groups=pl.Series(labels).cast(pl.Categorical))
-    assert scores.groups == ["a", "b", "c"]
+@pytest.mark.parametrize("count", [3, 2000])
+@pytest.mark.parametrize("is_enum", [False, True])
+def test_polars_categories_of_any_number(rng, count, is_enum):
+    labels, (true, pred) = (rng.permutation(9000) % count).astype(str), rng.normal(size=(2, 9000))
+    dtype = pl.Enum(["unused", *dict.fromkeys(labels.tolist())]) if is_enum else pl.Categorical
+    scores = rs.score(true, pred, groups=pl.Series(labels).cast(dtype))
+    assert scores.groups == sorted(set(labels))
     assert_same(scores, rs.score(true, pred, groups=labels))
 
 

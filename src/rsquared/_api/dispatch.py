@@ -9,7 +9,7 @@ from .._core.reading import ROW
 from .._core.table import checked_metrics
 from .._engine.driver import accumulate
 from .._engine.gaps import on_common_rows
-from .._engine.plans import dispatch
+from .._engine.plans import dispatch, dispatch_job
 from .._engine.state_plans import StatesRequest
 from .._engine.tally import Tally, pooled, side_by_side
 from .._grids.driver import tally_over
@@ -66,27 +66,19 @@ def tally(
         functools.partial(pooled, nan_policy=policy),
         None if policy == "common" else side_by_side,
     )
+    if isinstance(batches, OneBatch):
+        return states, layout
     return states, batches.outline.layout._replace(groups=layout.groups)
 
 
 def tally_of(job: Job) -> Tally:
-    if job.groups is None and (states := _by_plan(job)) is not None:
-        return Tally(states, job.layout)
+    if job.groups is not None:
+        return tally_by_group(on_common_rows(job))
+    found = dispatch_job(_request(job.layout.metrics.names, job.nan_policy, True), job)
+    if found:
+        return Tally(found[0], job.layout)
     job = on_common_rows(job)
-    return Tally(accumulate(job), job.layout) if job.groups is None else tally_by_group(job)
-
-
-def _by_plan(job: Job) -> Any:
-    """The states of a job whose inputs turned out to be plain arrays, or None."""
-    true, pred, weight = job.inputs.map(lambda each: each.source.plain)
-    if true is None or pred is None or (weight is None and job.inputs.weight):
-        return None
-    request = _request(job.layout.metrics.names, job.nan_policy, True)
-    try:
-        found = dispatch(request, true, pred, weight, job.inputs.pred.model_axis)
-    except ValueError:  # The general way words it with the job's names.
-        return None
-    return found and found[0]
+    return Tally(accumulate(job), job.layout)
 
 
 class OneBatch(NamedTuple):

@@ -105,10 +105,8 @@ def of_rows(job: Job) -> Stretches:
         target = _by_stretch(job, LEAN, length)[..., 0]
         errors = target[_SSE, :, None].copy()
     else:
-        alone = job._replace(
-            inputs=job.inputs._replace(pred=job.inputs.true),
-            shape=(1, 1, rows),
-            nan_policy="omit_target" if omit_of(job) else "raise",
+        alone = job.of_target_alone()._replace(
+            nan_policy="omit_target" if omit_of(job) else "raise"
         )
         target = _by_stretch(alone, LEAN, length)[..., 0]
         (errors,) = _by_stretch(job, _SSE_ALONE, length)

@@ -142,11 +142,11 @@ def settle_and_add(variant: Variant, running: Running, rows: RowValues) -> None:
         variant,
         running,
         rows,
-        lambda: restart(merge_if_any(running.settled(), _alone(variant, rows))),
+        lambda: restart(merge_if_any(running.settled(), alone(variant, rows))),
     )
 
 
-def _alone(variant: Variant, rows: RowValues) -> TracedState:
+def alone(variant: Variant, rows: RowValues) -> TracedState:
     """A row as a state of its own, which is exact at any weight."""
     lanes = rows.pred.high.lanes
     shifts = {side: getattr(rows, side) for side in sides(variant)}

@@ -39,15 +39,20 @@ class Wide(NamedTuple):
     low: Any = None
 
     def plus(self, other: Wide) -> Wide:
-        """The sum to twice the precision of float64, by Knuth's error-free addition."""
+        """The sum to twice the precision of float64."""
+        rough, lost = self.loosely_plus(other)
+        high = rough + lost
+        return Wide(high, lost - (high - rough))
+
+    def loosely_plus(self, other: Wide) -> Wide:
+        """Knuth's error-free addition. The low word may outgrow the high one's last digit."""
         rough = self.high + other.high
         from_other = rough - self.high
         lost = (self.high - (rough - from_other)) + (other.high - from_other)
         for low in (self.low, other.low):
             if low is not None:
                 lost += low
-        high = rough + lost
-        return Wide(high, lost - (high - rough))
+        return Wide(rough, lost)
 
     def first_lane(self, lanes: int = 0) -> Wide:
         """As a scalar, or in every lane of a vector."""

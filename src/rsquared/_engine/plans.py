@@ -67,6 +67,18 @@ def dispatch(
     return plan and plan.run(true, pred, weight, held)
 
 
+def dispatch_job(request: PlanRequest, job: Job, held: Any = None) -> Any:
+    """`dispatch` for a job whose inputs may have turned out to be plain arrays."""
+    true, pred, weight = job.inputs
+    arrays = true.source.plain, pred.source.plain, weight and weight.source.plain
+    if arrays[0] is None or arrays[1] is None or (weight and arrays[2] is None):
+        return None
+    try:
+        return dispatch(request, *arrays, pred.model_axis, held)
+    except ValueError:  # The general way words it with the job's names.
+        return None
+
+
 def _of_named_models(
     request: PlanRequest, true: Any, pred: Any, weight: Any, model_axis: Any
 ) -> Any:

@@ -9,12 +9,12 @@ import numpy as np
 from .._core.accumulate import Accumulate
 from .._core.reading import ROW
 from .._core.state_arrays import LEAST_PLAIN_R2
-from .._core.table import SMALLEST_TRUSTED, SUMS, WORD, MetricSet
+from .._core.table import SMALLEST_TRUSTED, SUMS, WORD, Fields, MetricSet, models_own
 from .._core.tasks import Views, task_kernel
 from .._core.variant import Inputs
 from .._inputs.blocks import Array, Block
 from .._inputs.faults import SPOILING, resolve_non_finite
-from .._inputs.job import MODEL, OUTPUT, Arguments, Job, Layout, prepare
+from .._inputs.job import MODEL, Arguments, Job, Layout, prepare
 from . import feed
 from .adding import Walk, add_views, rows_for_one_thread, walk_for
 from .merging import merge_states
@@ -52,9 +52,9 @@ class StatesRequest:
             and models >= _SPLIT_FROM_MODELS
             and math.prod(job.shape) >= _SPLIT_FROM_VALUES
             and walk.omit != "pair"
-            and "pred_mean" not in walk.fields
+            and (own := models_own(walk.fields))
         ):
-            return _SplitPlan(self, job, walk, blocks)
+            return _SplitPlan(self, job, walk, blocks, own)
         return _StatesPlan(self, job, walk, blocks)
 
 
@@ -138,9 +138,10 @@ def _mean_r2(sse: Array, target: Array) -> Array | None:
 class _SplitPlan:
     """One pass over the target, and one that takes only the models' own sums."""
 
-    def __init__(self, request: StatesRequest, job: Job, walk: Walk, blocks: Inputs[Block]) -> None:
+    def __init__(
+        self, request: StatesRequest, job: Job, walk: Walk, blocks: Inputs[Block], own: Fields
+    ) -> None:
         self._layout, self._request = job.layout, request
-        own = tuple(each for each in walk.fields if not SUMS[each].of_target)
         self._models = _StatesPlan(request, job, walk._replace(fields=own), blocks)
         self._shape = 2 * len(walk.fields), *job.shape[:ROW]
         # Where each word is: among the target's, or the models'.
@@ -149,11 +150,7 @@ class _SplitPlan:
             for at, field in enumerate(walk.fields)
             for word in range(2)
         ]
-        target = job._replace(
-            inputs=job.inputs._replace(pred=job.inputs.true),
-            shape=(1, job.shape[OUTPUT], job.shape[ROW]),
-        )
-        walk = walk_for(target)
+        walk = walk_for(target := job.of_target_alone())
         self._target = _StatesPlan(
             dataclasses.replace(request, r2_alone=False),
             target,

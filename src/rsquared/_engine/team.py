@@ -39,6 +39,7 @@ from .limits import get_num_threads
 
 # Below this many values, waking a helper costs more than it saves a kernel that takes R²'s sums.
 SHARED_FROM = 2**17
+LATER = None
 
 _TAKEN, _POSTED, _VISITORS = 0, 8, 16  # the words of a board
 _FUNCTION, _SEATS, _ARGUMENTS = 0, 8, 16  # those of a posted call
@@ -56,6 +57,22 @@ def run_task(
 
 def call_words(units: int, given: Any) -> Array:
     return np.array(_flattened(given, [0, units, 0]), np.int64)
+
+
+class Call:
+    """`run_task`, made ready but for the addresses that are `LATER` in `given`."""
+
+    def __init__(self, task: Task, units: int, given: Any, *, shared: bool = True) -> None:
+        words = _flattened(given, [0, units, 0])
+        self._blanks = [at for at, word in enumerate(words) if word is LATER]
+        self._words = np.array([word or 0 for word in words], np.int64)
+        self._kernel, self._is_shared = task_kernel(task), shared
+
+    def run(self, views: Sequence[Any], *later: Array | int) -> int:
+        words, address = self._words.copy(), address_kernel()
+        for at, item in zip(self._blanks, later, strict=True):
+            words[at] = item if type(item) is int else address(item)
+        return launch(self._kernel, words, views, self._is_shared)
 
 
 def _flattened(items: Any, words: list[int]) -> list[int]:

@@ -9,9 +9,10 @@ from .._codegen import simd
 from .._codegen.compiling import address_of
 from .._codegen.simd import INDEX, Value, Variable, loop
 from .._core.tasks import NO_LABEL, Views, flag_if
+from .._engine.team import run_task
 from .._inputs.blocks import Array
 
-UNIT_ROWS = 2**16
+UNIT_ROWS, _ROWS_AHEAD = 2**14, 256
 
 
 class Codes(NamedTuple):
@@ -33,6 +34,10 @@ class Coding(NamedTuple):
         simd.prefetch(codes.codes + row * self.size)
 
 
+# The codes are the groups themselves, as int32.
+OWN_GROUPS = Coding(4, signed=True, is_dealt=True)
+
+
 class RowCodes(NamedTuple):
     """The group of each row is `table[codes - least]`."""
 
@@ -47,24 +52,38 @@ class RowCodes(NamedTuple):
         )
 
 
-class DigitParameters(NamedTuple):
+class Digit(NamedTuple):
     codes: Codes
-    numbers: Any  # an int32 for each row
+    base: Any  # the number of groups, which is also the group of the rows without a label
+
+
+class DigitParameters(NamedTuple):
+    first: Digit
+    second: Digit  # unused if there is one coding
+    numbers: Any  # gets an int32 for each row, and may be the first's own codes
     rows: Any
-    base: Any
-    unlabelled: Any  # the group of the rows without a label
 
 
 class Digits(NamedTuple):
-    """Append each row's group to its number, as a digit."""
+    """Write the number whose digits are each row's groups under one or two codings."""
 
-    coding: Coding
+    codings: tuple[Coding, ...]
 
     def run(self, unit: Value, given: DigitParameters, views: Views, memory: Value) -> Value:
         start, has_gap = unit * UNIT_ROWS, Variable(simd.truth(False))
         for row in loop(start, simd.minimum(start + UNIT_ROWS, given.rows)):
-            address, group = given.numbers + 4 * row, self.coding.group_of(given.codes, row)
-            number = simd.load_unsigned(address, 4) * given.base + group
-            simd.store(address, number.cast("trunc", ir.IntType(32)))
-            has_gap.set(has_gap.get() | group.equals(given.unlabelled))
+            number = simd.index(0)
+            for coding, digit in zip(self.codings, given[:2], strict=False):
+                coding.prefetch(digit.codes, row + _ROWS_AHEAD)
+                group = coding.group_of(digit.codes, row)
+                number = number * digit.base + group
+                has_gap.set(has_gap.get() | group.equals(digit.base))
+            simd.store(given.numbers + 4 * row, number.cast("trunc", ir.IntType(32)))
         return flag_if(has_gap.get(), NO_LABEL)
+
+
+def write_digits(numbers: Array, *digits: tuple[Coding, Digit]) -> bool:
+    """Return whether any row has no label."""
+    codings, own = zip(*digits, strict=True)
+    given = DigitParameters(own[0], own[-1], numbers, len(numbers))
+    return bool(run_task(Digits(codings), -(-len(numbers) // UNIT_ROWS), given))

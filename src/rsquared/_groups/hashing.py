@@ -21,7 +21,6 @@ KEY_COUNT, LOCK, GAVE_UP = range(3)
 # At a quarter full, only a hash that has gone wrong probes this far.
 _MOST_PROBES = 256
 _ROWS_AHEAD = 16
-_INT32 = ir.IntType(32)
 
 
 class Keys(NamedTuple):
@@ -56,7 +55,7 @@ class Hash(NamedTuple):
     storage: Literal["fixed", "offsets", "views"]
     width: int  # of a fixed key that fits a word, or of an offset; else 0
     nullable: bool
-    writes: bool
+    writes: int  # the bytes of each number, or 0
     far: bool = False  # the table overflows the nearer caches
     adds: bool = True  # or else a key that the table lacks counts as a null
 
@@ -82,7 +81,8 @@ class Hash(NamedTuple):
             with when(self._is_valid(keys, position)):
                 number.set(self._find(table, *self._key(keys, position), stopped))
             if self.writes:
-                simd.store(views.after.address + 4 * row, number.get().cast("trunc", _INT32))
+                narrow = number.get().cast("trunc", ir.IntType(8 * self.writes))
+                simd.store(views.after.address + self.writes * row, narrow)
 
     def _is_valid(self, keys: Keys, position: Value) -> Value:
         if not self.nullable:
@@ -234,16 +234,20 @@ def _ends(address: Value, length: Value, is_view: bool) -> list[Value]:
 
 
 def _digest(marks: list[Value], address: Value, multiplier: Value) -> Value:
-    def mixed(so_far: Value, word: Value) -> Value:
-        wide = ir.IntType(128)
-        product = (so_far ^ word).cast("zext", wide) * multiplier.cast("zext", wide)
+    def mixed(a: Value, b: Value) -> Value:
+        a, b, wide = a ^ multiplier, b ^ (multiplier * multiplier), ir.IntType(128)
+        product = a.cast("zext", wide) * b.cast("zext", wide)
         return product.cast("trunc", INDEX) ^ (product >> 64).cast("trunc", INDEX)
 
     first, last, length = marks
-    digest = Variable(mixed(length * multiplier, first))
-    for offset in loop(8, length - 8, 8):
-        digest.set(mixed(digest.get(), load_unsigned(address + offset, 8)))
-    return mixed(digest.get(), last) * multiplier
+    digest = Variable(first)
+    with simd.seldom(length > 16) as (rarely, usually):
+        with rarely:
+            for offset in loop(8, length - 8, 8):
+                digest.set(mixed(digest.get(), load_unsigned(address + offset, 8)))
+        with usually:
+            pass
+    return mixed(digest.get(), last + length)
 
 
 def _same_middle(a: Value, b: Value, length: Value) -> Value:

@@ -25,7 +25,7 @@ _TEXT_FORMS: dict[bytes, _Form] = {
     **dict.fromkeys([b"U", b"Z"], ("offsets", 8)),
     **dict.fromkeys([b"vu", b"vz"], ("views", 0)),
 }
-_FEW_CATEGORY_ROWS = 2**13
+_FEW_CATEGORIES = 512  # Up to here, asking for each name is quicker than one query for all.
 _UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
 _TIME_TYPES = {
     b"tdD": "M8[D]",
@@ -54,6 +54,7 @@ class Column(NamedTuple):
     integer_type: np.dtype[Any] | None = None  # set if keys are integers in native byte order
     name: Callable[[Array], Array] | None = None  # the labels, if they are not the keys themselves
     dictionary: "Column | None" = None  # if set, keys are rows of this column
+    bounds: tuple[int, int] | None = None  # if known, integer keys lie from one to the other
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ class KeyColumns:
 def as_keys(groups: Any) -> KeyColumns:
     if isinstance(groups, KeyColumns):
         return groups
-    if getattr(groups, "nlevels", 1) > 1 and None not in groups.names:  # pandas' MultiIndex
+    is_index = kind_of(groups) is Kind.PANDAS_ARRAY
+    if is_index and getattr(groups, "nlevels", 1) > 1 and None not in groups.names:
         groups = groups.to_frame(index=False, allow_duplicates=True)
     if (names := column_names(groups)) is None:
         return KeyColumns((), [groups])
@@ -167,22 +169,20 @@ def _of_pandas(data: Any) -> list[Column]:
 
 def _of_polars(series: Any) -> list[Column]:
     if hasattr(dtype := series.dtype, "categories"):
-        return _of_polars_categories(series)
+        return _of_polars_categories(series, dtype)
     array = plain_array(series) if dtype.is_integer() else None
     return _of_arrow(series) if array is None else [_of_array(array)]
 
 
-def _of_polars_categories(series: Any) -> list[Column]:
-    """Polars takes longer to export many as an Arrow dictionary than we take to score them."""
+def _of_polars_categories(series: Any, dtype: Any) -> list[Column]:
+    """Polars takes longer to export them as an Arrow dictionary than we take to score them."""
 
     def name(codes: Array) -> Array:
-        return objects(type(series)(codes).cat.to(series.dtype).to_list())
+        if len(codes) > _FEW_CATEGORIES and hasattr(series.cat, "to"):
+            return objects(type(series)(codes).cat.to(dtype).to_list())
+        return objects(list(map(dtype.categories.__getitem__, codes.tolist())))
 
-    if len(series) <= _FEW_CATEGORY_ROWS:
-        return _of_arrow(series.cast(str))
-    if not hasattr(series.cat, "to"):
-        return _of_arrow(series)
-    return [each._replace(name=name) for each in _of_arrow(series.to_physical())]
+    return [each._replace(name=name) for each in _of_polars(series.to_physical())]
 
 
 def _of_arrow(producer: Any) -> list[Column]:

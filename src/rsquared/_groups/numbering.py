@@ -1,7 +1,6 @@
 """Find the groups of a column of labels, and then the group of each row."""
 
 import bisect
-import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -13,16 +12,16 @@ from .._engine.team import run_task
 from .._inputs.blocks import Array
 from .._inputs.group_labels import Groups, is_uniform, number_of, sorted_groups
 from .._inputs.job import MODEL, OUTPUT, Job
-from .codes import UNIT_ROWS, DigitParameters, Digits, RowCodes
+from .codes import OWN_GROUPS, Codes, Coding, Digit, RowCodes, write_digits
 from .hashing import Span, SpanParameters
 from .key_table import KeyTable
 from .keys import Chunk, Column, KeyColumns, as_columns, as_keys, named_by
 
 _WINDOW_ROWS = 2**22  # Rows whose codes are held at once, in 16 MiB.
 _DIRECT_WINDOW_ROWS = 2**24
-_KEPT_ROWS = 2**24  # Up to here, text is hashed once and its codes are kept, in 64 MiB.
+_KEPT_ROWS = 2**24  # Up to here, text is hashed once and its codes are kept, in at most 64 MiB.
 _LARGEST_DIRECT = 2**60  # Four times a key must fit an address.
-_FEW_CELLS, _SHORT_SPAN = 8, 64
+_FEW_CELLS, _SHORT_SPAN, _SPAN_ROWS = 8, 64, 2**16
 
 
 class _Keyed:
@@ -47,7 +46,7 @@ class _Keyed:
         chunks, dtype = self.column.chunks, self.column.integer_type
         if dtype is None or not chunks or any(x.is_nullable or x.rows < 4 for x in chunks):
             return None
-        least, most = _bounds(chunks, dtype)
+        least, most = self.column.bounds or _bounds(chunks, dtype)
         if max(-least, most) > _LARGEST_DIRECT or (dtype.kind == "u" and least < 0):
             return None
         if spare_groups and most - least < _SHORT_SPAN:
@@ -63,10 +62,9 @@ class _Keyed:
         )
 
     def _hashed_keys(self) -> Array:
-        chunks = self.column.chunks
-        if self.column.integer_type is None and self._rows <= _KEPT_ROWS:
-            self._numbers = {id(each): np.empty(each.rows, np.int32) for each in chunks}
-        self._table = KeyTable(self.column, [self._numbers.get(id(each)) for each in chunks])
+        keeps_numbers = self.column.integer_type is None and self._rows <= _KEPT_ROWS
+        self._table = KeyTable(self.column, keeps_numbers=keeps_numbers)
+        self._numbers = dict(zip(map(id, self.column.chunks), self._table.numbers, strict=False))
         return self._table.keys()
 
     def _labels(self) -> Array:
@@ -116,8 +114,8 @@ def _bounds(chunks: list[Chunk], dtype: np.dtype[Any]) -> tuple[int, int]:
     """The least and the greatest of some integers."""
     bounds = np.array([2**63 - 1, -(2**63)])
     for chunk in chunks:
-        given = SpanParameters(chunk.keys, bounds, chunk.rows, UNIT_ROWS)
-        run_task(Span(dtype.itemsize, dtype.kind == "i"), -(-chunk.rows // UNIT_ROWS), given)
+        given = SpanParameters(chunk.keys, bounds, chunk.rows, _SPAN_ROWS)
+        run_task(Span(dtype.itemsize, dtype.kind == "i"), -(-chunk.rows // _SPAN_ROWS), given)
     return bounds.item(0), bounds.item(1)
 
 
@@ -131,25 +129,27 @@ class Numbering:
     def __init__(self, groups: Any, rows: int, spare_groups: bool = False) -> None:
         """With `spare_groups`, some groups may have no rows."""
         keys = as_keys(groups)
-        labels, levels = _as_one_key(keys, rows)
-        keyed = [_Keyed(each, spare_groups=spare_groups) for each in as_columns(labels, rows)]
+        columns, levels = _as_one_key(keys, rows)
+        keyed = [_Keyed(each, spare_groups=spare_groups) for each in columns]
         if len(keyed) == 1 and keyed[0].is_in_order:
             distinct, numbers = keyed[0].labels.astype(np.int64), [np.arange(len(keyed[0].labels))]
         else:
             found, numbers = sorted_groups([each.labels for each in keyed])
             distinct = found.labels
         self.groups: Groups = Groups(distinct, False, levels, keys.names)
+        self._windows: list[tuple[_Keyed, Chunk, int]] = []  # each with its first row in the chunk
+        self._starts = [0]
         for each, own_numbers in zip(keyed, numbers, strict=True):
-            each.assign(own_numbers, missing=len(self.groups.labels))
-        self._windows = [
-            (each, chunk, slice(start, min(start + each.window_rows(chunk), chunk.rows)))
-            for each in keyed
-            for chunk in each.column.chunks
-            for start in range(0, chunk.rows, each.window_rows(chunk))
-        ]
-        lengths = (rows.stop - rows.start for *_, rows in self._windows)
-        self._starts = [0, *itertools.accumulate(lengths)]
+            each.assign(own_numbers, missing=len(distinct))
+            for chunk in each.column.chunks:
+                for start in range(0, chunk.rows, step := each.window_rows(chunk)):
+                    self._windows.append((each, chunk, start))
+                    self._starts.append(self._starts[-1] + min(step, chunk.rows - start))
         self._held: dict[tuple[int, int], RowCodes] = {}
+
+    def in_one_piece(self) -> RowCodes | None:
+        """The codes of all the rows, if they lie together."""
+        return self._codes(0, 0, self._starts[1]) if len(self._windows) == 1 else None
 
     def of_rows(self, rows: slice) -> Iterator[tuple[slice, RowCodes]]:
         """Parts of a range of rows, counted from its start, each with its codes."""
@@ -163,25 +163,22 @@ class Numbering:
     def _codes(self, number: int, start: int, stop: int) -> RowCodes:
         """The last are kept, because the next model wants the same."""
         if (start, stop) not in self._held:
-            keyed, chunk, window = self._windows[number]
-            origin = window.start - self._starts[number]
+            keyed, chunk, first = self._windows[number]
+            origin = first - self._starts[number]
             self._held.clear()
             self._held[start, stop] = keyed.codes(chunk, slice(origin + start, origin + stop))
         return self._held[start, stop]
 
     def of_all_rows(self) -> Array:
         groups = np.empty(self._starts[-1], np.int32)
-        self.write_digits(groups, base=0)
+        for rows, digit in self.as_digit(slice(0, len(groups))):
+            write_digits(groups[rows], digit)
         return groups
 
-    def write_digits(self, numbers: Array, base: int) -> bool:
-        """Set each row's int32 to `base` times itself plus its group. True if any has no label."""
-        flags = 0
-        for rows, own in self.of_rows(slice(0, self._starts[-1])):
-            (coding, codes), count = own.for_kernel(), rows.stop - rows.start
-            given = DigitParameters(codes, numbers[rows], count, base, len(self.groups.labels))
-            flags |= run_task(Digits(coding), -(-count // UNIT_ROWS), given)
-        return bool(flags)
+    def as_digit(self, rows: slice) -> Iterator[tuple[slice, tuple[Coding, Digit]]]:
+        for part, own in self.of_rows(rows):
+            coding, codes = own.for_kernel()
+            yield part, (coding, Digit(codes, len(self.groups.labels)))
 
     def rows_without_label(self) -> Iterator[Array]:
         for rows, (codes, table, least) in self.of_rows(slice(0, self._starts[-1])):
@@ -189,17 +186,35 @@ class Numbering:
             yield rows.start + np.flatnonzero(groups == len(self.groups.labels))
 
 
-def _as_one_key(keys: KeyColumns, rows: int) -> tuple[Any, tuple[Array, ...]]:
+def _as_one_key(keys: KeyColumns, rows: int) -> tuple[list[Column], tuple[Array, ...]]:
     """A label for each row, which is missing if any of its keys is; and the keys' levels."""
     if len(keys.columns) == 1:
-        return keys.columns[0], ()
+        return as_columns(keys.columns[0], rows), ()
     numberings = [Numbering(each, rows, spare_groups=True) for each in keys.columns]
-    levels, labels = tuple(each.groups.labels for each in numberings), np.empty(rows, np.int32)
-    if math.prod(len(each) + 1 for each in levels) < 2**31:
-        bases = 0, *map(len, levels[1:])
-        if not any(map(Numbering.write_digits, numberings, itertools.repeat(labels), bases)):
-            return labels, levels
+    levels = tuple(each.groups.labels for each in numberings)
+    is_small = math.prod(len(each) + 1 for each in levels) < 2**31
+    if is_small and (labels := _numbers_without_gaps(numberings, rows)) is not None:
+        (column,) = as_columns(labels, rows)
+        return [column._replace(bounds=(0, math.prod(map(len, levels)) - 1))], levels
     digits = [each.of_all_rows() for each in numberings]
     gaps = [x == len(y) for x, y in zip(digits, levels, strict=True) if x.max(initial=0) == len(y)]
     labels = number_of(digits, levels)
-    return np.ma.array(labels, mask=np.any(gaps, axis=0)) if gaps else labels, levels
+    return as_columns(
+        np.ma.array(labels, mask=np.any(gaps, axis=0)) if gaps else labels, rows
+    ), levels
+
+
+def _numbers_without_gaps(numberings: list[Numbering], rows: int) -> Array | None:
+    """`number_of` the keys' groups, in one pass for two keys. None if a row lacks a label."""
+    (first, second, *others), numbers = numberings, np.empty(rows, np.int32)
+    for outer, _ in first.of_rows(slice(0, rows)):
+        for inner, digit in second.as_digit(outer):
+            span = slice(outer.start + inner.start, outer.start + inner.stop)
+            ((_, leading),) = first.as_digit(span)
+            if write_digits(numbers[span], leading, digit):
+                return None
+    for each in others:
+        for span, digit in each.as_digit(slice(0, rows)):
+            if write_digits(numbers[span], (OWN_GROUPS, Digit(Codes(numbers[span], 0), -1)), digit):
+                return None
+    return numbers

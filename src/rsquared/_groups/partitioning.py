@@ -119,9 +119,7 @@ class Partition(NamedTuple):
             simd.store(places + 2 * step, place.cast("trunc", _INT16))
 
 
-CODING = Coding(4, signed=True, is_dealt=True)
-
-_MOST_CELLS, _FEWEST_GROUPS, _FEWEST_ROWS = 16, 2**10, 2**16
+_MOST_CELLS, _FEWEST_GROUPS, FEWEST_ROWS = 16, 2**10, 2**16
 # With more groups, their records outgrow the cache. With fewer, dealing triples the work.
 CACHED_GROUPS = 50_000
 _WINDOW_ROWS_PER_GROUP, _SHORTEST_WINDOW, _MOST_COPIED_VALUES = 32, 2**19, 2**23
@@ -132,7 +130,7 @@ def is_worth_it(blocks: Inputs[Block], cells: int, groups: int, units: int) -> b
     return (
         groups >= _FEWEST_GROUPS
         and cells <= _MOST_CELLS
-        and blocks.pred.shape[ROW] >= _FEWEST_ROWS
+        and blocks.pred.shape[ROW] >= FEWEST_ROWS
         and all(each.mask is None for each in blocks.present)
         and get_num_threads() >= units * (4 if groups <= CACHED_GROUPS else 2)
     )

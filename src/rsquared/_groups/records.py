@@ -23,25 +23,32 @@ class Records(NamedTuple):
     What every row touches is kept apart from the rest, so that it alone fills the cache.
     """
 
-    hot: Any
-    cold: Any
+    address: Any
+    hot_bytes: Any  # The rest follows.
     segments: Any
     outers: Any
     cells: Any
     groups: Any
 
 
+def has_runs(variant: Variant) -> bool:
+    """Without the target's sums there is no mean to settle, and each row is added for good."""
+    return "count" in variant.fields
+
+
 @functools.cache
 def record_words(variant: Variant) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The names of the hot and the cold words. Each is a vector, or a scalar for a lone cell.
 
-    The hot words of R² alone fill one cache line.
+    The hot words of R² alone fill one cache line, as does a vector of SSE alone.
     """
 
     def words(are_means: bool) -> tuple[str, ...]:
         fields = (x for x in variant.fields if (SUMS[x].kind == "mean") == are_means)
         return tuple(f"{field}.{word}" for field in fields for word in Wide._fields)
 
+    if not has_runs(variant):
+        return words(False), ()
     return (*words(True), *running.recent_names(variant), "room"), (*words(False), "most_steps")
 
 
@@ -63,7 +70,8 @@ class Record:
         self._variant, self._lanes = variant, lanes
         self._addresses: dict[str, Value] = {}
         size = 8 * max(1, lanes)
-        for base, names in zip(records[:2], record_words(variant), strict=True):
+        bases = records.address, records.address + records.hot_bytes
+        for base, names in zip(bases, record_words(variant), strict=True):
             address = (base + first * (size * len(names))) + group * (size * len(names))
             self._addresses |= {name: address + size * at for at, name in enumerate(names)}
 
@@ -109,6 +117,20 @@ class Record:
                 simd.store(address, combine(simd.load(address, lanes=added.lanes), added))
         simd.store(self._addresses["room"], self.room() - 1)
 
+    def add_for_good(self, rows: RowValues) -> None:
+        held, new = self.settled(), running.alone(self._variant, rows)
+        self.set_settled(
+            {
+                field: total.loosely_plus(Wide(new[field].high))
+                if SUMS[field].kind == "total"
+                else total._replace(high=simd.maximum(total.high, new[field].high))
+                for field, total in held.items()
+            }
+        )
+
+    def total(self) -> TracedState:
+        return running.total(self._variant, self) if has_runs(self._variant) else self.settled()
+
 
 class FinishParameters(NamedTuple):
     records: Records
@@ -147,7 +169,7 @@ class Finish(NamedTuple):
 
             for segment in loop(0, records.segments):
                 record = Record(self.variant, lanes, records, segment * each_segment + number)
-                total.set(state.merge_if_any(total.get(), running.total(self.variant, record)))
+                total.set(state.merge_if_any(total.get(), record.total()))
 
             for offset, word in zip(offsets, state.to_words(total.get()), strict=True):
                 for lane, place in enumerate(places):

@@ -15,7 +15,7 @@ from .._core.tasks import BAD_WEIGHT, Views, flag_if
 from .._core.variant import Inputs, Variant
 from .codes import Codes, Coding
 from .partitioning import CHUNK_ROWS, Dealt
-from .records import Record, Records, segment_rows, vector_count
+from .records import Record, Records, has_runs, segment_rows, vector_count
 
 _RECORDS_AHEAD, _ROWS_AHEAD = 24, 128
 
@@ -124,15 +124,25 @@ class _Work:
         if self._task.across:
             for row in loop(start, stop):
                 for vector in loop(*self._panel):
-                    running.push(variant, *self._visit(vector, row, self._across(vector, row)))
+                    record, values = self._visit(vector, row, self._across(vector, row))
+                    if has_runs(variant):
+                        running.push(variant, record, values)
+                    else:
+                        record.add_for_good(values)
             return
 
-        # The inner loop leaves for the rare row that ends a run, and so keeps its registers.
-        first, done, columns = Variable(start), Variable(start >= stop), self._columns(cell)
+        columns = self._columns(cell)
 
         def visit(row: Value) -> tuple[Record, RowValues]:
             return self._visit(cell, row, self._down(columns, row))
 
+        if not has_runs(variant):
+            for row in loop(start, stop):
+                Record.add_for_good(*visit(row))
+            return
+
+        # The inner loop leaves for the rare row that ends a run, and so keeps its registers.
+        first, done = Variable(start), Variable(start >= stop)
         for _ in loop(0, 2**62, until=done):
             is_spent = Variable(simd.truth(False))
             for row in loop(first.get(), stop, until=is_spent):

@@ -19,7 +19,7 @@ from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacke
 
 _DLPACK_CPU = 1
 _FEW_ROWS, _FEW_COLUMNS = 2**12, 24
-_POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32")
+_POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32", "UInt32")
 
 
 def as_source(data: Any, name: str) -> Source:
@@ -127,8 +127,9 @@ def _from_other(data: Any, name: str) -> Source:
 
 def unit_of(data: Any) -> Any:
     """Of a quantity of astropy, unyt or Pint, which xarray may wrap; else None."""
-    data = getattr(data.variable, "_data", None) if kind_of(data) is Kind.XARRAY else data
-    if kind_of(data) not in (Kind.NUMPY, Kind.PINT):
+    if (kind := kind_of(data)) is Kind.XARRAY:
+        return unit_of(getattr(data.variable, "_data", None))
+    if type(data) is np.ndarray or kind not in (Kind.NUMPY, Kind.PINT):
         return None
     return getattr(data, "unit", getattr(data, "units", None))
 

@@ -127,19 +127,32 @@ def places_among(held: Groups, new: Groups) -> Array | None:
 def _distinct(parts: Sequence[Array]) -> tuple[Array, list[Array]]:
     joined = _joined([part for part in parts if len(part)] or [np.empty(0, np.int64)])
     try:
-        order, ordered, are_distinct = _in_order(joined)
+        is_few = joined.dtype == object and len(joined) <= _FEW_LABELS
+        ordered, positions = _few_distinct(joined.tolist()) if is_few else _many_distinct(joined)
     except TypeError as error:
         raise TypeError(
             f"groups must hold labels of one kind that can be sorted: {error}"
         ) from None
-    positions = np.empty(len(joined), np.intp)
+    if len(parts) == 1:
+        return ordered, [positions]
+    edges = itertools.pairwise(itertools.accumulate(map(len, parts), initial=0))
+    return ordered, [positions[start:stop] for start, stop in edges]
+
+
+def _few_distinct(items: list[Any]) -> tuple[Array, Array]:
+    position = dict(zip(sorted(set(items)), itertools.count()))
+    return objects(position), np.fromiter(map(position.get, items), np.intp, len(items))
+
+
+def _many_distinct(labels: Array) -> tuple[Array, Array]:
+    order, ordered, are_distinct = _in_order(labels)
+    positions = np.empty(len(labels), np.intp)
     if not are_distinct and np.count_nonzero(repeats := ordered[1:] == ordered[:-1]):
         is_new = np.append(True, ~repeats)
         ordered, positions[order] = ordered[is_new], np.cumsum(is_new) - 1
     else:
         positions[order] = np.arange(len(order))
-    edges = itertools.pairwise(itertools.accumulate(map(len, parts), initial=0))
-    return ordered, [positions[start:stop] for start, stop in edges]
+    return ordered, positions
 
 
 def _in_order(labels: Array) -> tuple[Array, Array, bool]:
@@ -147,7 +160,7 @@ def _in_order(labels: Array) -> tuple[Array, Array, bool]:
     if labels.dtype != object:
         return (order := labels.argsort()), labels[order], False
     order = np.arange(len(labels))
-    if len(labels) > _FEW_LABELS and isinstance(labels[0], str):
+    if isinstance(labels[0], str):
         labels = labels[order := _rough_order(labels)]
         if (labels[:-1] < labels[1:]).all():
             return order, labels, True

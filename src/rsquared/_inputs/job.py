@@ -98,6 +98,11 @@ class Job(NamedTuple):
             )
         )
 
+    def of_target_alone(self) -> "Job":
+        """With the target as its own one model."""
+        inputs = self.inputs._replace(pred=self.inputs.true)
+        return self._replace(inputs=inputs, shape=(1, self.shape[OUTPUT], self.shape[ROW]))
+
     def part(self, axis: int, span: slice) -> "Job":
         """The job of some of the rows, or of some of the models under their own names."""
         if span.stop - span.start == self.shape[axis]:

@@ -69,8 +69,8 @@ class KeyIndex:
     @functools.cached_property
     def _hashed(self) -> tuple[KeyTable, Array]:
         """And the position of each of its numbers."""
-        numbers = np.empty(count := len(self.values), np.int32)
-        return KeyTable(as_columns(self.values, count)[0], [numbers]), _inverse(numbers, count + 1)
+        table = KeyTable(as_columns(self.values, len(self.values))[0], keeps_numbers=True)
+        return table, _inverse(table.numbers[0], len(self.values) + 1)
 
 
 def _inverse(numbers: Array, length: int) -> Array:
