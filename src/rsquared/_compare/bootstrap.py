@@ -30,14 +30,39 @@ def _multipliers() -> tuple[Array, Array]:
     return multipliers, np.square(multipliers, dtype=float).cumsum(axis=0)
 
 
-def least_tails(influences: Array, is_best: bool) -> Array:
+class LeastTails:
     """The smallest tail area among the tests in each draw, were all models equally good.
+
+    They rise with their positions. Only those that are asked for are found from their statistics.
+    """
+
+    def __init__(self, influences: Array, is_best: bool) -> None:
+        self._freedom, self._statistics = (
+            len(influences) - 1,
+            _least_statistics(influences, is_best),
+        )
+
+    def __getitem__(self, position: int | slice) -> Any:
+        from scipy.special import stdtr
+
+        return stdtr(self._freedom, self._statistics[position])
+
+    def count_within(self, tails: Array) -> Array:
+        """How many are at most each of these."""
+        from scipy.special import stdtrit
+
+        if 3 * len(tails) > DRAWS:  # The inverse takes three times as long.
+            return np.asarray(np.searchsorted(self[:], tails, "right"))
+        limits: Array = stdtrit(self._freedom, tails)
+        return np.searchsorted(self._statistics, limits, "right")
+
+
+def _least_statistics(influences: Array, is_best: bool) -> Array:
+    """Student's t of each draw, sorted.
 
     `influences` is shaped `(units, models)`, and leaves out the reference, whose own are 0. With
     `is_best`, each draw is tested against its own winner.
     """
-    from scipy.special import stdtr
-
     (units, rivals), (multipliers, lengths) = influences.shape, _multipliers()
     # The spare rows are copies of the reference.
     models = np.zeros(((rivals // _MODELS_AT_ONCE + 1) * _MODELS_AT_ONCE, units), np.float32)
@@ -50,7 +75,7 @@ def least_tails(influences: Array, is_best: bool) -> Array:
     # A long draw raises all statistics at once, which would pass for correlation among the models.
     # So only its direction counts, and each test is then Student's.
     cosines = np.minimum(largest / lengths[units - 1], 1)
-    return np.asarray(stdtr(units - 1, -np.sqrt((units - 1) * cosines / (1 - cosines))))
+    return np.sort(-np.sqrt((units - 1) * cosines / (1 - cosines)))
 
 
 class DrawParameters(NamedTuple):

@@ -1,10 +1,16 @@
 """Standard errors from the influences of stretches, whose neighbours may be correlated."""
 
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._codegen import simd
+from .._codegen.compiling import compile_kernel
+from .._codegen.numba_internals import View
+from .._codegen.simd import DOUBLE, Value, Variable, loop, maximum, minimum, sqrt, when, where
 from .._inputs.blocks import Array
 from .influences import Levels
 
@@ -16,13 +22,7 @@ FEWEST_UNITS = 3
 class Spread(NamedTuple):
     error: Array
     freedom: Array  # NaN if there are too few independent stretches to judge
-
-
-def level_for(correlations: Array, counts: Array, threshold: float = _POOLED_SIGNIFICANT) -> Array:
-    """The level after the last whose neighbours are correlated. The first axis runs over levels."""
-    is_correlated = correlations.T * np.sqrt(counts) > threshold
-    after = (is_correlated * np.arange(1, len(counts) + 1)).max(axis=-1)
-    return np.asarray(np.minimum(after, len(counts) - 1))
+    least_level: int  # at which a typical column's stretches are independent
 
 
 def spread(levels: Levels, are_in_order: bool, typical: Array | None = None) -> Spread:
@@ -31,21 +31,67 @@ def spread(levels: Levels, are_in_order: bool, typical: Array | None = None) -> 
     The degrees of freedom are Satterthwaite's. They fall as a few stretches come to dominate,
     which is how heavy tails widen an interval.
     """
-    counts, squares, unevenness, own, _ = levels
-    columns, level, too_few = np.arange(own.shape[1]), np.array(0), counts[0] < FEWEST_UNITS
-    inflation: Array | float = 1.0
-    if are_in_order and not too_few:
-        level = level_for(own, counts, _SIGNIFICANT)
-        if typical is None:
-            left = own[level, columns]
-        else:
-            level = np.maximum(level, level_for(typical, counts))
-            left = np.maximum(own[level, columns] - 1 / np.sqrt(counts[level]), typical[level])
-        left = np.minimum(np.maximum(left, 0), _MOST_CORRELATION)
-        inflation = (1 + left) / (1 - left)
+    found = np.empty((2, levels.sums.shape[-1]))
+    least_level = _kernel()(levels.stretches, are_in_order, levels.sums, typical, found)
+    return Spread(found[0], found[1], least_level)
+
+
+@functools.cache
+def _kernel() -> Callable[..., Any]:
+    return compile_kernel(_spread).call
+
+
+def _spread(_: None, stretches: int, in_order: int, sums: View, typical: View, found: View) -> int:
+    least_level: int = _of_all_columns(stretches, in_order, sums, typical, found)
+    return least_level
+
+
+@simd.traced
+def _of_all_columns(
+    stretches: Value, in_order: Value, sums: View, typical: View, found: View
+) -> Value:
+    def count_at(level: Value | int) -> Value:
+        return (stretches >> level).cast("sitofp", DOUBLE)
+
+    def level_for(correlation: Callable[[Value], Value], threshold: float) -> Value:
+        """The level after the last whose neighbours are correlated."""
+        after = Variable(simd.index(0))
+        for level in loop(0, sums.shape[1]):
+            is_correlated = correlation(level) * sqrt(count_at(level)) > threshold
+            after.set(where(is_correlated, minimum(level + 1, sums.shape[1] - 1), after.get()))
+        return after.get()
+
+    def typical_at(level: Value) -> Value:
+        return simd.load(typical.address + level * typical.strides[2])
+
+    least_level, has_typical = Variable(simd.index(0)), typical.address.differs(0)
+    with when(has_typical):
+        least_level.set(level_for(typical_at, _POOLED_SIGNIFICANT))
+
+    for column in loop(0, sums.shape[2]):
+        squares, unevenness, own = (_by_level(sums, part, column) for part in range(3))
+        level, left = Variable(simd.index(0)), Variable(simd.constant(0.0))
+        with when(in_order.differs(0) & (stretches >= FEWEST_UNITS)):
+            level.set(maximum(level_for(own, _SIGNIFICANT), least_level.get()))
+            left.set(own(level.get()))
+            with when(has_typical):
+                surely = left.get() - 1 / sqrt(count_at(level.get()))
+                left.set(maximum(surely, typical_at(level.get())))
+        count, correlation = (
+            count_at(level.get()),
+            minimum(maximum(left.get(), 0), _MOST_CORRELATION),
+        )
+        inflation = (1 + correlation) / (1 - correlation)
         # Chance alone can correlate the dozen of the last level, but not those of the first too.
-        is_evident = own[0] > _EVIDENT / math.sqrt(counts[0])
-        too_few = is_evident & (counts[level] < FEWEST_UNITS * inflation)
-    most = np.minimum(counts[level] - 1, 2 / np.maximum(unevenness[level, columns], 0))
-    freedom = np.where(too_few, np.nan, most / np.sqrt(inflation))
-    return Spread(np.sqrt(squares[level, columns] * inflation), freedom)
+        is_evident = in_order.differs(0) & (own(simd.index(0)) > _EVIDENT / sqrt(count_at(0)))
+        too_few = (stretches < FEWEST_UNITS) | (is_evident & (count < FEWEST_UNITS * inflation))
+        most = minimum(2 / maximum(unevenness(level.get()), 0), count - 1)
+        address = found.address + 8 * column
+        simd.store(address, sqrt(squares(level.get()) * inflation))
+        simd.store(address + found.strides[1], where(too_few, math.nan, most / sqrt(inflation)))
+    return least_level.get()
+
+
+def _by_level(sums: View, part: int, column: Value) -> Callable[[Value], Value]:
+    first = sums.address + part * sums.strides[0] + 8 * column
+    return lambda level: simd.load(first + level * sums.strides[1])

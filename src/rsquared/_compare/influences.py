@@ -32,17 +32,20 @@ class Contrast(NamedTuple):
 
 
 class Levels(NamedTuple):
-    """Shaped `(levels, columns)`. Each level has half the stretches of the one before."""
+    """Each level has half the stretches of the one before."""
 
-    counts: Array  # for each level
-    squares: Array
-    unevenness: Array  # Σψ⁴/(Σψ²)² - 1/count
-    correlation: Array  # of neighbours, less its bias
+    stretches: int  # at the first
+    # Shaped (3, levels, columns): Σψ², Σψ⁴/(Σψ²)² - 1/count, neighbours' unbiased correlation.
+    sums: Array
     kept: Array  # the influences at one level, shaped (count, columns)
 
+    @property
+    def correlation(self) -> Array:
+        return self.sums[2, :, :]
 
-def level_counts(stretches: int) -> Array:
-    return stretches >> np.arange(max(1, (stretches // _FEWEST_JOINED).bit_length()))
+
+def level_counts(stretches: int) -> list[int]:
+    return [stretches >> x for x in range(max(1, (stretches // _FEWEST_JOINED).bit_length()))]
 
 
 def levels_of(contrast: Contrast, kept_level: int | None = None) -> Levels:
@@ -55,8 +58,7 @@ def levels_of(contrast: Contrast, kept_level: int | None = None) -> Levels:
         contrast, stretches, models, width, len(counts), sums, len(kept), kept
     )
     run_task(Influences(), units, given, shared=stretches * width >= SHARED_FROM // 4)
-    squares, unevenness, correlation = sums[..., :width]
-    return Levels(counts, squares, unevenness, correlation, kept[:, :width])
+    return Levels(stretches, sums[..., :width], kept[:, :width])
 
 
 class InfluenceParameters(NamedTuple):

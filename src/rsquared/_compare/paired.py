@@ -1,12 +1,13 @@
 """Test each model against a reference, on the same stretches."""
 
 import itertools
+import math
 
 import numpy as np
 
 from .._inputs.blocks import Array
-from .bootstrap import DRAWS, MOST_UNITS, least_tails
-from .dependence import FEWEST_UNITS, level_for, spread
+from .bootstrap import DRAWS, MOST_UNITS, LeastTails
+from .dependence import FEWEST_UNITS, spread
 from .influences import level_counts, levels_of
 from .shares import Sums
 
@@ -36,7 +37,7 @@ class PairedTests:
 
         own = sums.sse[reference]
         self._log_ratio = np.where(sums.sse == own, 0, np.log(sums.sse) - np.log(own))
-        error, freedom = sums.spread(levels, self._typical)
+        error, freedom, least_level = sums.spread(levels, self._typical)
         tail = stdtr(freedom, -abs(self._log_ratio) / np.hypot(error, _ROUNDING))
         # Markov's bound, for a ratio so vast that it needs no second stretch to confirm it.
         tail = np.minimum(tail, 2 * np.exp(-abs(self._log_ratio)))
@@ -53,18 +54,19 @@ class PairedTests:
         )
         if len(rivals) > 1 and len(contenders) and level * DRAWS >= _FEWEST_DRAWS_BEYOND:
             # On the scale of tail areas, so that few degrees of freedom still weaken a test.
-            least = np.sort(least_tails(self._influences(contenders), is_best))
-            drawn = (1 + np.searchsorted(least, tail, "right")) / (1 + DRAWS)
-            self.pvalue = np.minimum(self.pvalue, drawn)
-            self._tail_level = max(self._tail_level, least[int(np.ceil(level * (1 + DRAWS))) - 2])
+            least = LeastTails(self._influences(contenders, least_level), is_best)
+            unsettled = np.flatnonzero(
+                self.pvalue > 1 / (1 + DRAWS)
+            )  # The draws can lower no other.
+            drawn = (1 + least.count_within(tail[unsettled])) / (1 + DRAWS)
+            self.pvalue[unsettled] = np.minimum(self.pvalue[unsettled], drawn)
+            self._tail_level = max(self._tail_level, least[math.ceil(level * (1 + DRAWS)) - 2])
         self._is_significant = self.pvalue < level
 
-    def _influences(self, contenders: Array) -> Array:
+    def _influences(self, contenders: Array, least_level: int) -> Array:
         """Of stretches that are joined until they are few, and independent."""
         counts = level_counts(len(self._own_shares))
-        level = int(np.count_nonzero(counts > MOST_UNITS))
-        if self._typical is not None:
-            level = max(level, int(level_for(self._typical, counts)))
+        level = max(least_level, sum(each > MOST_UNITS for each in counts))
         return levels_of(self._sums.contrast(self._own_shares, contenders), level).kept
 
     def _capped_tail(self) -> Array:
@@ -87,7 +89,7 @@ class PairedTests:
             sse = capped.sum(axis=0)
             contrast = sums.contrast(self._own_shares, np.arange(len(columns)))
             levels = levels_of(contrast._replace(errors=capped, sse=sse))
-            error, freedom = spread(levels, sums.are_in_order, self._typical)
+            error, freedom, _ = spread(levels, sums.are_in_order, self._typical)
             # Errors that all meet the cap do not vary, but the next stretch might have.
             widened = np.hypot(error, 1 / units)
             freedom = np.minimum(freedom * (widened / error) ** 4, units - 1)
@@ -102,7 +104,7 @@ class PairedTests:
         base = theta[self._reference]
         own = levels_of(sums.contrast(sums.target_shares, np.array([self._reference])), 0).kept
         contrast = sums.contrast(sums.target_shares)._replace(scale=theta, offsets=base * own[:, 0])
-        error, freedom = sums.spread(levels_of(contrast))
+        error, freedom, _ = sums.spread(levels_of(contrast))
         gap, reach = theta - base, -stdtrit(freedom, self._tail_level) * error
         size, clear = abs(gap), _ROUNDING * abs(gap)
         near = np.where(

@@ -41,11 +41,10 @@ class Sums(NamedTuple):
 
     def contrast(self, others: Array, columns: Array | None = None) -> Contrast:
         """Of some models' SSE, or of all, against a sum with these shares."""
-        columns = np.arange(len(self.sse)) if columns is None else columns
-        scale, offsets = np.ones(len(columns)), np.zeros(len(others))
-        return Contrast(
-            self.errors, columns, self.sse[columns], scale, others, self.target_shares, offsets
-        )
+        sse = self.sse if columns is None else self.sse[columns]
+        columns = np.arange(len(sse)) if columns is None else columns
+        scale, offsets = np.ones(len(sse)), np.zeros(len(others))
+        return Contrast(self.errors, columns, sse, scale, others, self.target_shares, offsets)
 
     def shares_of(self, model: int) -> Array:
         """A perfect model has those of the target, so it has no influence."""
@@ -53,5 +52,6 @@ class Sums(NamedTuple):
 
     def spread(self, levels: Levels, typical: Array | None = None) -> Spread:
         """For the levels of all models."""
-        error, freedom = spread(levels, self.are_in_order, typical)
-        return Spread(error, np.where(np.isfinite(self.unexplained), freedom, np.nan))
+        found = spread(levels, self.are_in_order, typical)
+        found.freedom[np.isnan(self.unexplained)] = np.nan
+        return found
