@@ -13,6 +13,7 @@ from rsquared._tables import frames
 
 from .compare import timer_of
 from .jobs import JOBS, arrays, evaluation, files, tables
+from .jobs.common import scaled
 
 NEVER = 2**62
 
@@ -87,7 +88,7 @@ PATHS = {
     "hashing text once": (evaluation.groups(10**5, "string"), "_groups.numbering._KEPT_ROWS", 0),
     "copying small frames": (
         lambda _: arrays.in_a_container("Polars", 10, 1000),
-        "_inputs.small_frames._MOST_VALUES",
+        "_inputs.small_frames._MOST_IN_FRAME",
         0,
     ),
     "metrics read in compiled code": (
@@ -100,9 +101,19 @@ PATHS = {
         "_inputs.group_labels._FEW_LABELS",
         NEVER,
     ),
-    "Polars' own codes": (
-        evaluation.groups(10**5, "categorical"),
-        "_groups.keys._FEW_CATEGORY_ROWS",
+    "a few categories named one by one": (
+        evaluation.groups(7, "categorical", 5000),
+        "_groups.keys._FEW_CATEGORIES",
+        0,
+    ),
+    "plans for groups": (
+        evaluation.groups(4, "integer", 3000),
+        "_groups.passes.dispatch_job",
+        lambda *_: None,
+    ),
+    "the target summed apart by group": (
+        lambda scale: tables.by_keys(31, scaled(200_000, scale), scaled(2000, scale), 1),
+        "_groups.driver._SPLIT_FROM_MODELS",
         NEVER,
     ),
 }

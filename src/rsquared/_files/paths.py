@@ -35,7 +35,7 @@ def format_by_name(path: Path) -> Format | None:
 
 
 def format_of(path: Path) -> Format:
-    with path.open("rb") as file:
+    with open(path, "rb", buffering=0) as file:
         start = file.read(8)
     found = next((kind for each, kind in _SIGNATURES.items() if start.startswith(each)), None)
     if found == "npz" and format_by_name(path) != "npz":

@@ -17,7 +17,9 @@ from .request import Reading
 
 _STREAMED_VALUES = 2**21
 _LONGEST_LOADED = 2**22  # rows of a column
-_SMALL_FILE, _FEW_COLUMNS = 2**18, 128  # Up to both, waking threads costs more than it saves.
+_SMALL_FILE = 2**22  # It is read at once.
+# PyArrow's threads take a column each. For fewer values, or shorter columns, they cost more.
+_THREADED_VALUES, _THREADED_ROWS = 2**17, 2**11
 _JSON_BLOCK = 2**24
 
 
@@ -55,23 +57,25 @@ def content_of(file: Any, path: Path) -> Any:
 class _Parquet(TableFile):
     def __init__(self, path: Path) -> None:
         file = pa.OSFile(str(path))
-        self._is_small = file.size() <= _SMALL_FILE
+        is_small = file.size() <= _SMALL_FILE
         # With a buffer each page is decoded while it is in the cache, which saves a quarter.
         self._file = pq.ParquetFile(
-            pa.BufferReader(file.read_buffer()) if self._is_small else file,
-            buffer_size=0 if self._is_small else 2**16,
+            pa.BufferReader(file.read_buffer()) if is_small else file,
+            buffer_size=0 if is_small else 2**16,
             pre_buffer=False,
             page_checksum_verification=True,
         )
         self.schema = self._file.schema_arrow
+        metadata = self._file.metadata
+        self._rows = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
 
     def parts(self) -> list[int | None]:
-        metadata = self._file.metadata
-        rows = (metadata.row_group(at).num_rows for at in range(metadata.num_row_groups))
-        return [each if each <= _LONGEST_LOADED else None for each in rows]
+        return [each if each <= _LONGEST_LOADED else None for each in self._rows]
 
     def read(self, parts: range, columns: list[str]) -> Any:
-        threads = (not self._is_small or len(columns) > _FEW_COLUMNS) and get_num_threads() > 1
+        rows = sum(self._rows[parts.start : parts.stop])
+        is_long = rows >= max(_THREADED_ROWS, _THREADED_VALUES // max(1, len(columns)))
+        threads = is_long and get_num_threads() > 1
         table = self._file.read_row_groups(parts, columns, use_threads=threads)
         # A name may also select the fields of a struct.
         return table if table.column_names == columns else table.select(columns)

@@ -12,6 +12,7 @@ from pyarrow import csv
 
 from .._engine.limits import get_num_threads
 from .._inputs.adapters import stack
+from .._inputs.small_frames import arrow_matrix
 from .._tables.ahead import mapped_ahead
 from .._tables.batches import Batch
 from .._tables.columns import EMPTY, ROW_NUMBER, Columns, Roles, assign_roles
@@ -62,7 +63,7 @@ class TextFile(NamedTuple):
             rows = range(count + 1, (count := count + len(table)) + 1)
             if not rows:
                 continue
-            rest = table.columns[len(numeric) :]
+            rest = list(map(table.column, range(len(numeric), table.num_columns)))
             if b'"' in block:
                 _refuse_swallowed_rows(rest, rows, self.dialect)
             if values is None:
@@ -169,8 +170,9 @@ class _Parser:
             table = self._read(block, types, null_values=missing, decimal_point=mark)
         except pa.ArrowInvalid:
             return None
-        chunks = [x for each in table.columns[: self._numeric] for x in each.chunks]
-        values = np.asarray(pa.concat_arrays(chunks)).reshape(self._numeric, len(table))
+        if not len(table):
+            return None
+        values = arrow_matrix(table.select(range(self._numeric))).T
         has_blank_row = table.column(0).null_count and np.isnan(values).all(axis=0).any()
         return None if has_blank_row or may_be_rounded(values) else (table, values)
 

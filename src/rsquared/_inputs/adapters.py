@@ -14,7 +14,7 @@ from .arrow import from_arrow
 from .blocks import Array, Block, as_block, in_place, ragged
 from .containers import Kind, kind_of, labels_along, refusal
 from .labels import as_tuple, check_dimensions, plainly_equal
-from .small_frames import small_matrix
+from .small_frames import ARROW_FLOATS, small_matrix
 from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked
 
 _DLPACK_CPU = 1
@@ -26,7 +26,8 @@ def as_source(data: Any, name: str) -> Source:
     """`name` is what messages call the data."""
     if type(data) is np.ndarray and is_readable(data.dtype):
         return InMemory(Block(data))
-    if (kind := kind_of(data)) is Kind.POLARS_SERIES and (array := plain_array(data)) is not None:
+    kind = kind_of(data)
+    if kind in (Kind.POLARS_SERIES, Kind.ARROW) and (array := plain_array(data)) is not None:
         return InMemory(Block(array))
     if kind is not Kind.MAPPING and (found := small_matrix(data, kind)):
         source = InMemory(Block(found[0]))
@@ -46,6 +47,9 @@ def plain_array(data: Any) -> Array | None:
             return None  # `as_source` raises it again, with the argument's name.
     if kind is Kind.POLARS_SERIES and data.n_chunks() == 1 and not data.null_count():
         return data.to_numpy() if str(data.dtype) in _POLARS_NUMBERS else None
+    if kind is Kind.ARROW and type(data).__module__ == "pyarrow.lib" and hasattr(data, "type"):
+        is_whole = getattr(data, "num_chunks", 1) == 1 and not data.null_count
+        return data.to_numpy() if is_whole and str(data.type) in ARROW_FLOATS else None
     return _on_host(data) if kind is Kind.BUFFER else None
 
 
