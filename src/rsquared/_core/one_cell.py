@@ -5,6 +5,7 @@ from collections.abc import Callable
 from .._codegen import simd
 from .._codegen.numba_internals import View
 from .._codegen.simd import DOUBLE, Value, Variable, loop, when
+from . import prefetching
 from .reading import Position, Reader
 from .shifts import Shifts, as_shift, first_shifts, with_block
 from .state import TracedFormulas, TracedState, Wides, empty_state, fields_of
@@ -32,7 +33,8 @@ def _row(inputs: Inputs[Reader], at: Position) -> RowValues:
 def _sums(
     variant: Variant, inputs: Inputs[Reader], start: Position, length: Value
 ) -> Callable[[Shifts], dict[str, Value]]:
-    return lambda shifts: sum_down(variant, inputs, [start], length, [shifts], "both")[0]
+    ahead = [prefetching.along(variant, each, start) for each in inputs.present]
+    return lambda shifts: sum_down(variant, inputs, [start], length, [shifts], "both", ahead)[0]
 
 
 def add_vectors(

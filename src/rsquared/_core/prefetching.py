@@ -52,6 +52,17 @@ def down(
     return prefetch
 
 
+def along(variant: Variant, source: Reader, start: Position) -> Callable[[Value], None]:
+    """The prefetch for each row of a lone vector, from `start` on."""
+    size = source.encoding.size
+
+    def prefetch(row: Value) -> None:
+        for line in range(0, variant.lanes * size, _CACHE_LINE):
+            simd.prefetch(source.address_on(start, row + (_AHEAD_DOWN + line) // size))
+
+    return prefetch
+
+
 def across(
     panel: Panel, source: Reader, first_row: Value, band: Value, row: Value
 ) -> Callable[[Value], Value]:
