@@ -10,6 +10,7 @@ import pytest
 import rsquared as rs
 
 from ..helpers import P, Y, accumulated, assert_same
+from ..oracle import assert_metrics, exact
 
 
 def test_batches_of_many_models_and_outputs(rng):
@@ -18,6 +19,31 @@ def test_batches_of_many_models_and_outputs(rng):
     for rows in (slice(0), slice(0, 1), slice(1, 50), slice(50, 90)):
         accumulator.update(true[rows], np.asfortranarray(pred[:, rows]), weight[rows])
     assert_same(accumulator.result(), rs.score(true, pred, sample_weight=weight, model_axis=0))
+
+
+@pytest.mark.parametrize("outputs", [1, 9])
+def test_a_stream_of_many_models_survives_whatever_comes_between_its_batches(rng, outputs):
+    true, weight = rng.normal(1e9, 1, (150, outputs)), rng.random(150)
+    pred, names = true + rng.normal(size=(1100, 150, outputs)), ["n", "r2", "mae", "true_mean"]
+    total, other = (rs.Accumulator(model_axis=0, metrics=names) for _ in range(2))
+
+    def add(accumulator, start, stop):
+        accumulator.update(true[start:stop], pred[:, start:stop], weight[start:stop])
+
+    for start in (0, 16, 32):
+        add(total, start, start + 16)
+    early = total.result()
+    with pytest.raises(ValueError, match="model 0 is infinite"):
+        total.update(true[:16], pred[:, :16] * np.inf, weight[:16])
+    add(total, 48, 64)
+    total = rs.Accumulator.from_bytes(total.to_bytes())
+    for start, stop in ((64, 80), (80, 81), (81, 97), (97, 113)):
+        add(total if start != 97 else other, start, stop)
+    add(total.merge(other), 113, 150)
+    for scores, rows in ((early, 48), (total.result(), 150)):
+        for model in (0, 1099):
+            expected = exact(true[:rows, -1], pred[model, :rows, -1], weight[:rows])
+            assert_metrics(scores, expected, names, (model, outputs - 1))
 
 
 def test_merge_is_in_place_and_addition_is_not():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 
 from .._engine.plans import dispatch
+from .._engine.state_plans import SplitStates
 from .._engine.tally import Tally, collapsed, stacked
 from .._inputs.faults import SPOILING, NanPolicy, checked_nan_policy, resolve_non_finite
 from .._inputs.grid import checked_over
@@ -87,11 +88,20 @@ class Accumulator(Mergeable):
 
     def _absorb(self, new: Tally | None) -> None:
         with self._lock:
-            self._tallies = stacked(self._tallies, new, self._nan_policy)
+            self._tallies = stacked(self._whole_tallies(), new, self._nan_policy)
 
     @property
     def _tally(self) -> Tally | None:
-        return collapsed(self._tallies, self._nan_policy)
+        return collapsed(self._whole_tallies(), self._nan_policy)
+
+    def _whole_tallies(self) -> tuple[Tally, ...]:
+        """While batches go by one plan, their states may hold the target's sums only once."""
+        return tuple(
+            Tally(each.states.joined(), each.layout)
+            if isinstance(each.states, SplitStates)
+            else each
+            for each in self._tallies
+        )
 
     def result(self) -> Scores:
         """The scores of all rows so far. Later updates do not change them."""

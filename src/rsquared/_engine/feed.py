@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from .._core.reading import CELL, ROW
 from .._core.tasks import Views
 from .._core.variant import Encoding, Inputs, encoding_of
@@ -36,13 +38,19 @@ def whole(job: Job, cell_axis: int) -> Inputs[Block]:
 
 def reorderer(job: Job, cell_axis: int) -> Callable[[Array, Array, Any], tuple[Any, Any, Any]]:
     """What `whole` does, for plain arrays that are shaped like the job's."""
-    how = job.inputs.map(lambda each: _reordering(each.axes, axis_order(cell_axis)))
-    (a, b), (c, d), (e, f) = how.true, how.pred, how.weight or how.true
-    return lambda true, pred, weight: (
-        true[a].transpose(b),
-        pred[c].transpose(d),
-        None if weight is None else weight[e].transpose(f),
-    )
+    order = axis_order(cell_axis)
+
+    def function_for(each: Operand) -> Callable[[Array], Array]:
+        # A kernel supplies absent leading axes itself.
+        if each.axes == (trailing := order[-len(each.axes) :]):
+            return np.asarray
+        if each.axes == trailing[::-1]:
+            return np.ndarray.transpose
+        index, axes = _reordering(each.axes, order)
+        return lambda array: array[index].transpose(axes)
+
+    a, b, c = job.inputs.map(function_for)
+    return lambda true, pred, weight: (a(true), b(pred), c and c(weight))
 
 
 def arguments(blocks: Inputs[Block], lane_axis: int) -> tuple[Inputs[Encoding], Views]:

@@ -22,6 +22,7 @@ from .merging import merge_states
 _empty = np.empty
 # From here, summing the target on its own saves more than a second call costs.
 _SPLIT_FROM_MODELS, _SPLIT_FROM_VALUES = 8, 2**16
+_MERGE_COST = 64  # of a whole state, in rows
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)  # Hashed by identity, which is quick.
@@ -45,12 +46,14 @@ class StatesRequest:
         blocks = feed.whole(job, walk.cell_axis)
         # Kernels share a target's sums among the cells of one panel, and copy them to each state.
         is_wasteful = outputs > 1 and not walk.shared
-        if walk.short_rows:  # A stream needs whole states anyway, and adds to them in registers.
-            is_wasteful = not self.is_stream and (is_wasteful or not self.r2_alone)
+        values = math.prod(job.shape)
+        if walk.short_rows:
+            is_wasteful = is_wasteful or not self.r2_alone
+            values += self.is_stream * _MERGE_COST * models * outputs
         if (
             is_wasteful
             and models >= _SPLIT_FROM_MODELS
-            and math.prod(job.shape) >= _SPLIT_FROM_VALUES
+            and values >= _SPLIT_FROM_VALUES
             and walk.omit != "pair"
             and (own := models_own(walk.fields))
         ):
@@ -81,6 +84,8 @@ class _StatesPlan:
             before, layout = held
             if layout != self._layout or before.shape != self._held_shape:
                 return None
+            if type(before) is SplitStates:
+                before = before.joined()
         if len(true) < self._direct_rows:  # What hot loops pass takes no further step.
             states = _empty(self._shape)
             if not self._call(None, true, pred, weight, None, None, None, before, states):
@@ -118,6 +123,7 @@ class SplitStates(NamedTuple):
 
     words: list[Array]  # each shaped (models, outputs) or (1, outputs)
     shape: tuple[int, ...]
+    parts: tuple[Array, Array] | None = None  # the target's states and the models', if it has them
 
     def joined(self) -> Array:
         states = np.empty(self.shape)
@@ -159,18 +165,32 @@ class _SplitPlan:
         )
 
     def run(self, true: Any, pred: Any, weight: Any, held: Any) -> tuple[Any, Layout] | None:
-        if held:
+        before = self._parts_of(*held) if held else (None, None)
+        if before is None:
             return None
-        target, is_sound = self._target.add(true, true, weight, None)
-        models, is_finite = self._models.add(true, pred, weight, None)
+        target, is_sound = self._target.add(true, true, weight, before[0])
+        models, is_finite = self._models.add(true, pred, weight, before[1])
         parts, is_finite = (target, models), is_finite and is_sound
         if self._request.r2_alone:
             means = _mean_r2(models[0], target) if is_finite else None
             return None if means is None else (means, self._layout)
-        states = SplitStates([parts[part][word] for part, word in self._places], self._shape)
-        if is_finite and not self._request.is_stream:
+        states = SplitStates([parts[part][word] for part, word in self._places], self._shape, parts)
+        if is_finite and (held or not self._request.is_stream):
             return states, self._layout
+        if held:
+            return None
         joined = states.joined()
         if not is_finite:
             self._models.resolve(joined, true, pred, weight)
         return joined, self._layout
+
+    def _parts_of(self, states: Array | SplitStates, layout: Layout) -> tuple[Array, Array] | None:
+        """None unless the states are like its own, and all models have the same target's sums."""
+        if layout != self._layout or states.shape != self._shape:
+            return None
+        if isinstance(states, SplitStates):
+            return states.parts
+        is_own = np.array([part for part, _ in self._places], bool)
+        target = states[:, :1].copy()
+        target[is_own] = 0
+        return (target, states[is_own]) if (states[~is_own] == target[~is_own]).all() else None
