@@ -81,7 +81,7 @@ PATHS = {
         frames._roles.__wrapped__,
     ),
     "a small Parquet file read whole": (
-        files.table("Parquet from PyArrow", 20, 1000),
+        files.table("Parquet from PyArrow", 20, 10_000),
         "_files.readers._SMALL_FILE",
         0,
     ),
@@ -104,6 +104,11 @@ PATHS = {
     "a few categories named one by one": (
         evaluation.groups(7, "categorical", 5000),
         "_groups.keys._FEW_CATEGORIES",
+        0,
+    ),
+    "a few rows of categories as text": (
+        evaluation.groups(4, "categorical", 640),
+        "_groups.keys._FEW_CATEGORY_ROWS",
         0,
     ),
     "plans for groups": (

@@ -115,6 +115,18 @@ def test_faults_show_when_models_are_summed_apart(rng):
         score(sample_weight=np.where(np.arange(30_000) == 9, -1.0, 1.0))
 
 
+@pytest.mark.parametrize("step", [1, -1, 3])
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
+def test_integers_at_the_ends_and_in_the_middle_of_their_range(rng, dtype, step):
+    limits, (true, pred) = np.iinfo(dtype), rng.normal(size=(2, 37))
+    for least in (limits.min, (limits.min + limits.max) // 2 - 1, limits.max - 3):
+        labels = np.zeros(37 * abs(step), dtype)[::step]
+        labels[:] = [least + x for x in (0, 0, *[1, 2] * 16, 2, 3, 3)]
+        scores = rs.score(true, pred, groups=labels)
+        assert scores.groups == [least + x for x in range(4)]
+        assert scores.n.tolist() == [2, 16, 17, 2]
+
+
 def test_calls_of_one_shape_share_nothing(rng):
     for least in (0, 5, -3):
         (true, pred), codes = rng.normal(size=(2, 200)), rng.permutation(200) % 4 + least

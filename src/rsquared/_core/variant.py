@@ -101,7 +101,7 @@ class Variant(NamedTuple):
     shared: bool = False  # all cells have the same target and weights, which are summed once
     short_rows: bool = False  # across, with so few rows that the sums stay in registers
     careful: bool = True  # tell sums that underflowed from those that are exactly zero
-    few_cells: int = 0  # with `short_rows`, all the cells, if they do not fill a vector
+    few_cells: int = 0  # with `short_rows` and under 8 cells, as many as one register takes
 
     @property
     def is_lean(self) -> bool:

@@ -25,6 +25,7 @@ from .._core.variant import (
     Inputs,
     Omit,
     Variant,
+    register_lanes,
 )
 from .._inputs.blocks import Array, Block
 from .._inputs.job import MODEL, OUTPUT, Job
@@ -65,7 +66,7 @@ class Walk(NamedTuple):
         """The variant that these blocks allow, and their arrays."""
         cells = blocks.pred.shape[CELL]
         is_strided = all(x.offsets is None or x.offsets.shape[CELL] == 1 for x in blocks.present)
-        few_cells = cells if self.short_rows and cells in _FEW_CELLS else 0
+        few_cells = min(cells, register_lanes()) if self.short_rows and cells in _FEW_CELLS else 0
         is_wide = cells >= ACROSS_MIN_CELLS or few_cells > 0
         across = self.across and is_wide and (is_strided or self.short_rows)
         shared, short_rows = self.shared and cells >= _SHARING_MODELS, across and self.short_rows

@@ -12,6 +12,7 @@ from .._core.variant import Inputs, is_readable
 from .._inputs.adapters import named_columns, plain_arrays
 from .._inputs.containers import Kind, kind_of
 from .._inputs.job import Arguments, Job, Layout, prepare
+from .._inputs.labels import as_tuple
 from .gaps import needs_common_rows
 from .tiles import TILE, is_one_tile
 
@@ -29,6 +30,10 @@ class PlanRequest(Hashable, Protocol):
     @property
     def takes_any_length(self) -> bool:
         """Whether one plan serves vectors of all lengths, which hot loops often vary."""
+
+    @property
+    def names_models(self) -> bool:
+        """Whether its results carry the models' names, which take as long to list as to score."""
 
     def plan(self, job: Job) -> Any:
         """Something with `run(true, pred, weight, held)`, or None if no plan serves."""
@@ -91,7 +96,9 @@ def _of_named_models(
         result = dispatch(request, found[0], found[1], found[2], 1)
     except ValueError:  # The general way words it with the models' names.
         return None
-    return result and (result[0], Layout(True, False, found[3], *result[1][3:]))
+    if not (result and request.names_models):
+        return result
+    return result[0], Layout(True, False, as_tuple(found[3]), *result[1][3:])
 
 
 def _plan(request: PlanRequest, arguments: Arguments) -> Any:

@@ -36,6 +36,10 @@ class StatesRequest:
     most_cells: float = math.inf
     takes_any_length: bool = True
 
+    @property
+    def names_models(self) -> bool:
+        return not self.r2_alone
+
     def plan(self, job: Job) -> Any:
         job = job._replace(layout=job.layout._replace(metrics=self.metrics))
         walk, (models, outputs, _) = walk_for(job), job.shape

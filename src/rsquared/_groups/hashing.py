@@ -21,6 +21,7 @@ KEY_COUNT, LOCK, GAVE_UP = range(3)
 # At a quarter full, only a hash that has gone wrong probes this far.
 _MOST_PROBES = 256
 _ROWS_AHEAD = 16
+SPAN_LANES = 16
 
 
 class Keys(NamedTuple):
@@ -161,28 +162,38 @@ class SpanParameters(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Find the least and the greatest of a chunk's integers, of which there are at least four."""
+    """Find the least and the greatest of a chunk's integers, of which there is a vector or more."""
 
     width: int
     signed: bool
+    are_adjacent: bool
 
     def run(self, unit: Value, given: SpanParameters, views: Views, memory: Value) -> None:
-        keys, start = given.keys, unit * given.unit_rows
-        least, most = Variable(simd.index(2**63 - 1)), Variable(simd.index(-(2**63)))
-        stop = simd.minimum(start + given.unit_rows, given.rows)
-        for row in loop(start, stop, 4):
-            address = keys.data + (keys.first + simd.minimum(row, given.rows - 4)) * keys.step
-            simd.prefetch(address + 4096)
-            four = [
-                simd.load(address + n * keys.step, ir.IntType(8 * self.width)).cast(
-                    "sext" if self.signed else "zext", INDEX
-                )
-                for n in range(4)
-            ]
-            least.set(simd.minimum(least.get(), functools.reduce(simd.minimum, four)))
-            most.set(simd.maximum(most.get(), functools.reduce(simd.maximum, four)))
-        system.atomic("min", given.bounds, least.get())
-        system.atomic("max", given.bounds + 8, most.get())
+        keys, start, bits = given.keys, unit * given.unit_rows, 8 * self.width
+        # Vectors are compared as signed. A uint64 past that range shows as negative.
+        bias = 0 if self.signed or bits == 64 else 2 ** (bits - 1)
+
+        def read(row: Value) -> Value:
+            address = (
+                keys.data + (keys.first + simd.minimum(row, given.rows - SPAN_LANES)) * keys.step
+            )
+            for line in range(0, SPAN_LANES * self.width, 64):
+                simd.prefetch(address + 4096 + line)
+            if self.are_adjacent:
+                return simd.load(address, ir.IntType(bits), SPAN_LANES) - bias
+            apart = (address + each * keys.step for each in range(SPAN_LANES))
+            return simd.pack([simd.load(each, ir.IntType(bits)) for each in apart]) - bias
+
+        least, most = Variable(first := read(start)), Variable(first)
+        for row in loop(start, simd.minimum(start + given.unit_rows, given.rows), SPAN_LANES):
+            least.set(simd.minimum(least.get(), vector := read(row)))
+            most.set(simd.maximum(most.get(), vector))
+        ends = (
+            ("min", simd.fold(least.get(), simd.minimum)),
+            ("max", simd.fold(most.get(), simd.maximum)),
+        )
+        for at, (operation, end) in enumerate(ends):
+            system.atomic(operation, given.bounds + 8 * at, end.cast("sext", INDEX) + bias)
 
 
 @functools.cache

@@ -26,6 +26,7 @@ _TEXT_FORMS: dict[bytes, _Form] = {
     **dict.fromkeys([b"vu", b"vz"], ("views", 0)),
 }
 _FEW_CATEGORIES = 512  # Up to here, asking for each name is quicker than one query for all.
+_FEW_CATEGORY_ROWS = 2**11  # Up to here, Polars gives their text sooner than their codes.
 _UNITS = {"s": "s", "m": "ms", "u": "us", "n": "ns"}
 _TIME_TYPES = {
     b"tdD": "M8[D]",
@@ -182,6 +183,8 @@ def _of_polars_categories(series: Any, dtype: Any) -> list[Column]:
             return objects(type(series)(codes).cat.to(dtype).to_list())
         return objects(list(map(dtype.categories.__getitem__, codes.tolist())))
 
+    if len(series) <= _FEW_CATEGORY_ROWS:
+        return _of_arrow(series.cast(str))
     return [each._replace(name=name) for each in _of_polars(series.to_physical())]
 
 

@@ -13,7 +13,7 @@ from .._inputs.blocks import Array
 from .._inputs.group_labels import Groups, is_uniform, number_of, sorted_groups
 from .._inputs.job import MODEL, OUTPUT, Job
 from .codes import OWN_GROUPS, Codes, Coding, Digit, RowCodes, write_digits
-from .hashing import Span, SpanParameters
+from .hashing import SPAN_LANES, Span, SpanParameters
 from .key_table import KeyTable
 from .keys import Chunk, Column, KeyColumns, as_columns, as_keys, named_by
 
@@ -44,7 +44,7 @@ class _Keyed:
     def _filled_span(self, spare_groups: bool) -> range | None:
         """From the least key to the greatest, if a sample shows all present, or half may do."""
         chunks, dtype = self.column.chunks, self.column.integer_type
-        if dtype is None or not chunks or any(x.is_nullable or x.rows < 4 for x in chunks):
+        if dtype is None or not chunks or any(x.is_nullable or x.rows < SPAN_LANES for x in chunks):
             return None
         least, most = self.column.bounds or _bounds(chunks, dtype)
         if max(-least, most) > _LARGEST_DIRECT or (dtype.kind == "u" and least < 0):
@@ -115,7 +115,8 @@ def _bounds(chunks: list[Chunk], dtype: np.dtype[Any]) -> tuple[int, int]:
     bounds = np.array([2**63 - 1, -(2**63)])
     for chunk in chunks:
         given = SpanParameters(chunk.keys, bounds, chunk.rows, _SPAN_ROWS)
-        run_task(Span(dtype.itemsize, dtype.kind == "i"), -(-chunk.rows // _SPAN_ROWS), given)
+        task = Span(dtype.itemsize, dtype.kind == "i", chunk.keys.step == dtype.itemsize)
+        run_task(task, -(-chunk.rows // _SPAN_ROWS), given)
     return bounds.item(0), bounds.item(1)
 
 

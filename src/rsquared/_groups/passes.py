@@ -164,6 +164,7 @@ class _Request(NamedTuple):
     coding: Coding
     groups: int
     takes_any_length: bool = False
+    names_models: bool = False
 
     def plan(self, job: Job) -> "_Plan":
         return _Plan(self, job)

@@ -13,7 +13,7 @@ from .alike import addresses_if_alike
 from .arrow import from_arrow
 from .blocks import Array, Block, as_block, in_place, ragged
 from .containers import Kind, kind_of, labels_along, refusal
-from .labels import as_tuple, check_dimensions, plainly_equal
+from .labels import check_dimensions, plainly_equal
 from .small_frames import ARROW_FLOATS, small_matrix
 from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked
 
@@ -103,7 +103,7 @@ def named_columns(true: Any, pred: Any, weight: Any, kind: Kind) -> tuple[Any, .
     else:
         found = small_matrix(pred, kind)
     arrays = found and plain_arrays(true, found[0], weight)
-    return (*arrays, as_tuple(found[1])) if found and arrays and arrays[0].ndim == 1 else None
+    return (*arrays, found[1]) if found and arrays and arrays[0].ndim == 1 else None
 
 
 def _refuse(data: Any, name: str) -> Source:

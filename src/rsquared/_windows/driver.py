@@ -47,6 +47,7 @@ class WindowRequest(NamedTuple):
     force_finite: bool
     nan_policy: str
     takes_any_length: bool = False
+    names_models: bool = False
 
     def window_of(self, job: Job) -> int | None:
         return None if self.window is None or self.window >= job.shape[ROW] else self.window
