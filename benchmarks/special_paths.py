@@ -80,9 +80,9 @@ PATHS = {
         "_tables.frames._roles",
         frames._roles.__wrapped__,
     ),
-    "a small Parquet file read whole": (
-        files.table("Parquet from PyArrow", 20, 10_000),
-        "_files.readers._SMALL_FILE",
+    "short Parquet columns on one thread": (
+        files.table("Parquet from Polars", 900, 250),
+        "_files.readers._THREADED_ROWS",
         0,
     ),
     "hashing text once": (evaluation.groups(10**5, "string"), "_groups.numbering._KEPT_ROWS", 0),

@@ -51,6 +51,13 @@ def test_predictions_keep_their_columns_from_batch_to_batch(wrap):
         np.testing.assert_allclose(each.result().r2, 0.8)
 
 
+def test_names_may_mix_tuples_and_numpy_scalars():
+    models = {("a", 1): P, np.int64(1): Y}
+    scores = rs.score(Y, models)
+    assert (scores["a", 1].r2, scores[np.int64(1)].r2) == (0.8, 1)
+    assert scores.skill(("a", 1)).tolist() == [0, 1]
+
+
 def test_errors_rank_the_models_of_a_constant_target():
     models = {"bad": [5, 5, 5], "close": [0, 0, 0.1], "perfect": [0, 0, 0]}
     lines = repr(rs.score([0, 0, 0], models)).splitlines()

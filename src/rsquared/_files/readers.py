@@ -17,7 +17,6 @@ from .request import Reading
 
 _STREAMED_VALUES = 2**21
 _LONGEST_LOADED = 2**22  # rows of a column
-_SMALL_FILE = 2**22  # It is read at once.
 # PyArrow's threads take a column each. For fewer values, or shorter columns, they cost more.
 _THREADED_VALUES, _THREADED_ROWS = 2**17, 2**11
 _JSON_BLOCK = 2**24
@@ -56,12 +55,10 @@ def content_of(file: Any, path: Path) -> Any:
 
 class _Parquet(TableFile):
     def __init__(self, path: Path) -> None:
-        file = pa.OSFile(str(path))
-        is_small = file.size() <= _SMALL_FILE
         # With a buffer each page is decoded while it is in the cache, which saves a quarter.
         self._file = pq.ParquetFile(
-            pa.BufferReader(file.read_buffer()) if is_small else file,
-            buffer_size=0 if is_small else 2**16,
+            pa.OSFile(str(path)),
+            buffer_size=2**16,
             pre_buffer=False,
             page_checksum_verification=True,
         )

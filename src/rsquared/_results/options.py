@@ -109,10 +109,14 @@ class UnknownModelError(KeyError, ValueError):
 
 
 def position_of(model: Any, models: list[Any]) -> int:
-    if (count := models.count(model)) != 1:
-        found = "more than one model" if count else "no model"
+    # A NumPy scalar would compare itself with each item of a tuple.
+    is_tuple = isinstance(model, tuple)
+    alike = (at for at, each in enumerate(models) if isinstance(each, tuple) == is_tuple)
+    positions = [at for at in alike if (models[at],) == (model,)]
+    if len(positions) != 1:
+        found = "more than one model" if positions else "no model"
         raise UnknownModelError(f"there is {found} {model!r}; the models are {listed(models)}")
-    return models.index(model)
+    return positions[0]
 
 
 def checked_confidence(confidence: Any) -> float:
