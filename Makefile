@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The tests need h5py, which has no wheel for a later Python than this.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 
 .PHONY: demo test test-engines test-versions lint bench regress
 
@@ -12,10 +13,10 @@ test: .venv-test/ready
 test-engines: .venv-engines/ready
 	.venv-engines/bin/python -m pytest tests/engines tests/test_docs.py
 
-# The oldest libraries that pyproject.toml allows, and the newest Pythons that Numba supports.
-NEWEST ?= python3.15 python3.14t
+# On other Pythons, without the libraries that have no wheel for them.
+OTHERS ?= python3.15
 test-versions:
-	$(PYTHON) .ci/versions.py $(NEWEST)
+	$(PYTHON) .ci/versions.py $(OTHERS)
 
 lint: .venv-lint/ready
 	.venv-lint/bin/ruff check

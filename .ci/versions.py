@@ -1,6 +1,5 @@
-"""Run the tests on the oldest libraries that pyproject.toml allows, and on the newest Pythons."""
+"""Run the tests on each of the Pythons that are named."""
 
-import re
 import shutil
 import subprocess
 import sys
@@ -22,13 +21,7 @@ def install(python, *requirements):
     return subprocess.run(command).returncode == 0
 
 
-def oldest():
-    python = python_of("oldest", sys.executable)
-    pins = [re.sub(">=", "==", each) for each in FOR_USERS]
-    return install(python, "--editable", ".[test]", *pins) and passes(python)
-
-
-def newest(name, interpreter):
+def passes(name, interpreter):
     """A library with no wheel for this Python is left out, and so are the tests that import it."""
     if not shutil.which(interpreter):
         print(f"{interpreter} was not found", file=sys.stderr)
@@ -38,18 +31,12 @@ def newest(name, interpreter):
         return False
     for each in (*FOR_USERS, *EXTRAS["lint"], *EXTRAS["test"][1:]):
         install(python, each, *PROJECT["dependencies"])
-    return passes(python, "--skip-missing", "-W", "ignore:The global interpreter lock")
-
-
-def passes(python, *options):
-    # Libraries that are old, or behind their Python, call what others have deprecated.
-    command = [python, "-m", "pytest", "-q", "-n", "auto", "-W", "ignore::DeprecationWarning"]
-    return subprocess.run([*command, *options]).returncode == 0
+    options = ["-q", "-n", "auto", "--skip-missing", "-W", "ignore:The global interpreter lock"]
+    return subprocess.run([python, "-m", "pytest", *options]).returncode == 0
 
 
 if __name__ == "__main__":
-    results = {"oldest": oldest()}
-    results |= {each: newest(f"newest-{at}", each) for at, each in enumerate(sys.argv[1:])}
+    results = {each: passes(f"other-{at}", each) for at, each in enumerate(sys.argv[1:])}
     for name, has_passed in results.items():
         print(name, "passed" if has_passed else "FAILED")
     sys.exit(not all(results.values()))

@@ -11,18 +11,22 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.11", "3.13"]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - run: python -m pip install --editable ".[test]"
       - run: python -m pytest --numprocesses auto
 
-  lint:
+  lint-and-newest:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - run: make lint
+      - uses: actions/setup-python@v5
+        with:
+          python-version: |
+            3.15
+            3.14
+      - run: make lint test-versions

@@ -8,7 +8,7 @@ import ctypes
 import functools
 from ctypes import c_int32, c_int64, c_void_p
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ._core.table import STANDARD
 from ._embedded.c_functions import NAMES, Status, function_address
@@ -16,7 +16,6 @@ from ._embedded.jit_state import State, settled_state
 
 __all__ = ["Status", "get_include", "state_at", "table"]
 
-_Kept = TypeVar("_Kept")
 
 _VERSION = 1
 _CAPSULE_NAME = b"rsquared.capi.capsule"
@@ -47,7 +46,7 @@ def state_at(address: int) -> State:
     return settled_state((ctypes.c_double * (2 * len(STANDARD))).from_address(address))
 
 
-def _immortal(value: _Kept) -> _Kept:
+def _immortal[Kept](value: Kept) -> Kept:
     """C code may hold a pointer into it while the interpreter exits."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
     return value

@@ -8,7 +8,6 @@ import pickle
 from decimal import Decimal
 from fractions import Fraction
 
-import h5py
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -323,6 +322,8 @@ class Watched:
 @pytest.mark.parametrize("chunks", [None, (1, 5000), (7, 900), (60, 64)])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_hdf5_is_read_once_in_slices_of_whole_chunks(rng, tmp_path, chunks, axis):
+    import h5py
+
     true, pred = rng.normal(5, 1, 20_000), rng.normal(5, 1, (60, 20_000)).astype(">f4")
     if axis:
         pred, chunks = pred.T, chunks and chunks[::-1]
@@ -344,6 +345,8 @@ def test_hdf5_is_read_once_in_slices_of_whole_chunks(rng, tmp_path, chunks, axis
 
 
 def test_stores_on_disk_are_never_held_whole(rng, tmp_path):
+    import h5py
+
     values = rng.normal(size=2**22)
     np.save(tmp_path / "values.npy", values)
     xr.Dataset({"v": ("row", values)}).to_zarr(tmp_path / "values.zarr", consolidated=False)

@@ -4,7 +4,6 @@ import pickle
 
 import astropy.units
 import duckdb
-import h5py
 import numpy as np
 import pandas as pd
 import pint
@@ -171,6 +170,8 @@ def test_queries_are_refused():
 
 
 def test_groups_from_stores(tmp_path):
+    import h5py
+
     labels = np.array([1, 2, 1, 2])
     with h5py.File(tmp_path / "labels.h5", "w") as file:
         for groups in (

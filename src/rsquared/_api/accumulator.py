@@ -110,7 +110,7 @@ class Accumulator(Mergeable):
         return Scores(*(self._tally or no_rows))
 
     @classmethod
-    def from_state(cls, state: "State", nan_policy: NanPolicy = "raise") -> Self:
+    def from_state(cls, state: State, nan_policy: NanPolicy = "raise") -> Self:
         """Carry on from a state of `rsquared.jit`.
 
         Raises:

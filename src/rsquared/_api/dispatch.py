@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from .._cluster.collections import Distributed, is_dask
 from .._core.reading import ROW
@@ -17,8 +17,6 @@ from .._groups.driver import tally_by_group
 from .._inputs.faults import checked_nan_policy
 from .._inputs.grid import Over
 from .._inputs.job import Arguments, Job, Layout, prepare
-
-Result = TypeVar("Result")
 
 
 @functools.lru_cache(maxsize=256)
@@ -86,7 +84,7 @@ class OneBatch(NamedTuple):
 
     outline: Job
 
-    def reduce(self, read: Callable[[Job], Result], *joins: Any) -> Result:
+    def reduce[Result](self, read: Callable[[Job], Result], *joins: Any) -> Result:
         return read(self.outline)
 
     def whole(self) -> Job:

@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from .._inputs.sources import Joined, Source
 from .alignment import Chunks, UnequalPartsError, aligned, paired
 from .graphs import blocks_in_one_graph, is_dask_frame
 from .reduction import tree
-
-Result = TypeVar("Result")
 
 
 def is_dask(data: Any) -> bool:
@@ -102,7 +100,7 @@ class _Span(NamedTuple):
             layout=job.layout._replace(model_names=self.model_names), row_numbers=rows
         )
 
-    def read(self, read: Callable[[Job], Result], start: int | str, *parts: Any) -> Result:
+    def read[Result](self, read: Callable[[Job], Result], start: int | str, *parts: Any) -> Result:
         try:
             return read(self.job(start, *parts))
         except ValueError as error:
@@ -136,13 +134,15 @@ class Distributed:
         # All that the shapes allow is checked now. If the rows are not known, each chunk is.
         known = (_row_count(x.data, x.row_axis) for x in self._given if x.name != "groups")
         rows = next((each for each in known if not math.isnan(each)), 1)
-        true, pred, weight = map(_stand_in, (true, pred, weight), names, [int(rows)] * 3)
+        true, pred, weight = map(
+            _stand_in, (true, pred, weight), names, [int(rows)] * 3, strict=True
+        )
         groups = None if is_dask(groups) and kind_of(groups) is not Kind.XARRAY else groups
         self.outline = prepare(
             arguments._replace(true=true, pred=pred, weight=weight, groups=groups)
         )
 
-    def reduce(
+    def reduce[Result](
         self,
         read: Callable[[Job], Result],
         join: Callable[[Result, Result], Any],

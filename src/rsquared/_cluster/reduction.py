@@ -2,11 +2,9 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from .._extras import require
-
-Result = TypeVar("Result")
 
 _FAN_IN = 16
 
@@ -20,7 +18,7 @@ def tree(leaves: Sequence[Any], join: Callable[[Any, Any], Any]) -> Any:
     return leaves[0]
 
 
-def reduce_on(
+def reduce_on[Result](
     client: Any,
     leaves: Sequence[Any],
     join: Callable[[Result, Result], Result],

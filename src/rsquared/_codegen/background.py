@@ -3,14 +3,11 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.1  # On Windows, a wait without a limit does not end for a signal.
 
 
-def interruptibly(call: Callable[[], Result]) -> Result:
+def interruptibly[Result](call: Callable[[], Result]) -> Result:
     """Run it on another thread. If this one is interrupted, it runs on, and nobody sees its end."""
     if threading.current_thread() is not threading.main_thread():
         return call()

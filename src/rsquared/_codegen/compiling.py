@@ -64,7 +64,7 @@ def compile_function(function: Callable[..., Any], signature: tuple[Any, ...]) -
         with _lock:
             try:
                 return _compile(renamed(function, signature), signature, cache=True)
-            except (RuntimeError, OSError):  # No folder is writable, or the disk is full.
+            except RuntimeError, OSError:  # No folder is writable, or the disk is full.
                 return _compile(renamed(function, signature), signature, cache=False)
 
     # LLVM's callbacks would swallow Ctrl-C. Inside a user's compile, no other thread may compile.

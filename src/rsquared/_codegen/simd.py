@@ -8,14 +8,12 @@ Unlike auto-vectorised loops this needs no fast-math flag: NaN checks and compen
 survive, and the source alone fixes the order of every addition.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any
 
 import numba
 from llvmlite import ir
@@ -28,7 +26,7 @@ DOUBLE = ir.DoubleType()
 INDEX = ir.IntType(64)
 _INT32 = ir.IntType(32)
 
-ValueLike: TypeAlias = "Value | float"
+type ValueLike = Value | float
 
 _builder: ContextVar[ir.IRBuilder] = ContextVar("builder")
 
@@ -360,7 +358,7 @@ def traced(
             try:
                 given = (builder.extract_value(arguments[0], at) for at in range(len(kinds)))
                 present = functools.partial(convert, context, builder) if convert else to_python
-                value = function(*map(present, kinds, given))
+                value = function(*map(present, kinds, given, strict=True))
                 if result is types.int64:
                     value = index(0) if value is None else value.cast("zext", INDEX)
                 return value.llvm

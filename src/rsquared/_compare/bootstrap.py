@@ -75,7 +75,8 @@ def _least_statistics(influences: Array, is_best: bool) -> Array:
     # A long draw raises all statistics at once, which would pass for correlation among the models.
     # So only its direction counts, and each test is then Student's.
     cosines = np.minimum(largest / lengths[units - 1], 1)
-    return np.sort(-np.sqrt((units - 1) * cosines / (1 - cosines)))
+    statistics: Array = -np.sqrt((units - 1) * cosines / (1 - cosines))
+    return np.sort(statistics)
 
 
 class DrawParameters(NamedTuple):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _TIED, _WORSE, _BETTER = _COLOURS = "#0072b2", "#8c8c8c", "#d55e00"
 
 
-def leaderboard(comparison: "Comparison", top: int) -> Any:
+def leaderboard(comparison: Comparison, top: int) -> Any:
     pyplot = require("matplotlib.pyplot", "plot")
     columns = comparison.to_dict()
     ranked = int(np.isfinite(columns["r2"]).sum())

@@ -23,7 +23,7 @@ class Sums(NamedTuple):
     are_in_order: bool
 
     @classmethod
-    def of(cls, stretches: Stretches) -> "Sums":
+    def of(cls, stretches: Stretches) -> Sums:
         has_rows = stretches.target[WORD["count"]] > 0
         target = stretches.target[:, has_rows]
         errors = stretches.errors if has_rows.all() else stretches.errors[has_rows]

@@ -32,7 +32,7 @@ class Stretches(NamedTuple):
     names: tuple[object, ...] | None
     are_in_order: bool
 
-    def fewer(self) -> "Stretches":
+    def fewer(self) -> Stretches:
         """With neighbours joined into about equal counts, if there are too many to keep."""
         counts, most = self.target[_COUNT], most_stretches(self.errors.shape[1])
         if len(counts) <= most:

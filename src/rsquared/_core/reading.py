@@ -25,7 +25,7 @@ class Position(NamedTuple):
     row: Value
 
     @classmethod
-    def origin(cls) -> "Position":
+    def origin(cls) -> Position:
         return cls(*[simd.index(0)] * 3)
 
 
@@ -42,7 +42,7 @@ class Reader(NamedTuple):
             address += simd.load(address_in(self.side, at), INDEX)
         return address
 
-    def column(self, at: Position) -> "Reader":
+    def column(self, at: Position) -> Reader:
         """The same from `at` on. A loop that stores would else look for the column at each row."""
         side = self.side._replace(address=address_in(self.side, at))
         encoding = self.encoding._replace(scattered=False)

@@ -7,13 +7,11 @@ of 1e14, and a sum exact through a billion merges. All zeros is the empty state.
 `table.py` lists the fields.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from .._codegen import simd
 from .._codegen.simd import Value, Variable, any_lane, constant, maximum, splat, when, where
@@ -73,7 +71,7 @@ def choose(condition: Value, if_true: Wide, if_false: Wide) -> Wide:
     return Wide(high, where(condition, if_true.low, if_false.low))
 
 
-TracedState: TypeAlias = dict[str, Wide]
+type TracedState = dict[str, Wide]
 
 
 class Wides:
@@ -95,7 +93,7 @@ class Wides:
 
 
 def from_words(fields: Fields, words: Sequence[Value]) -> TracedState:
-    return dict(zip(fields, map(Wide, words[::2], words[1::2]), strict=True))
+    return dict(zip(fields, map(Wide, words[::2], words[1::2], strict=True), strict=True))
 
 
 def fields_of(state: TracedState) -> Fields:

@@ -31,7 +31,7 @@ class RowValues(NamedTuple):
     in_range: Value | None = None  # the lanes that hold a row at all, if not all do
 
     @classmethod
-    def of(cls, vectors: Inputs[Wide], in_range: Value | None = None) -> "RowValues":
+    def of(cls, vectors: Inputs[Wide], in_range: Value | None = None) -> RowValues:
         return cls(vectors.true, vectors.pred, vectors.weight and vectors.weight.high, in_range)
 
 

@@ -20,7 +20,7 @@ class RowRange(NamedTuple):
     start: Any
     stop: Any
 
-    def cut(self, length: int) -> Iterator["RowRange"]:
+    def cut(self, length: int) -> Iterator[RowRange]:
         """A `loop` over its parts."""
         for start in loop(self.start, self.stop, length):
             yield RowRange(self.views, start, simd.minimum(start + length, self.stop))

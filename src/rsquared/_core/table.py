@@ -7,13 +7,13 @@ arrays and in traced code.
 import functools
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 from .._codegen import simd
 from .._codegen.simd import Value, where
 
-Numbers: TypeAlias = Any  # a float, a NumPy array or a traced `Value`
-Fields: TypeAlias = tuple[str, ...]  # the sums of a state, in the order of `SUMS`
+type Numbers = Any  # a float, a NumPy array or a traced `Value`
+type Fields = tuple[str, ...]  # the sums of a state, in the order of `SUMS`
 
 # From here up, all that underflow can have lost is far below one part in 1e12.
 SMALLEST_TRUSTED = 1e-280
@@ -74,7 +74,7 @@ _ERRORS = ("error", "absolute_error")
 
 class Metric(NamedTuple):
     sums: tuple[str, ...]  # besides the lean ones
-    formula: Callable[["Formulas"], Numbers]
+    formula: Callable[[Formulas], Numbers]
 
 
 METRICS: dict[str, Metric] = {}

@@ -6,7 +6,7 @@ the other over outputs; each pair of them has its own state.
 
 import functools
 from collections.abc import Callable
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -44,11 +44,7 @@ ACROSS_PANEL_CELLS = 2048  # Wide, because each row of a panel is one run of mem
 DOWN_PANEL_CELLS = 64  # Enough that summing a shared target once per panel costs little.
 
 
-T = TypeVar("T")
-U = TypeVar("U")
-
-
-class Inputs(NamedTuple, Generic[T]):
+class Inputs[T](NamedTuple):
     """Something for each input of a job."""
 
     true: T
@@ -64,7 +60,7 @@ class Inputs(NamedTuple, Generic[T]):
         """Those that all models share."""
         return [self.true] if self.weight is None else [self.true, self.weight]
 
-    def map(self, function: Callable[[T], U]) -> "Inputs[U]":
+    def map[U](self, function: Callable[[T], U]) -> Inputs[U]:
         true, pred, weight = self
         mapped = function(true), function(pred), None if weight is None else function(weight)
         return tuple.__new__(Inputs, mapped)  # Its constructor would double the time.

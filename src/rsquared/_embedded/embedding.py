@@ -7,7 +7,7 @@ flags on every instruction that it compiles with that caller, and these escape t
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numba
 import numpy as np
@@ -24,8 +24,7 @@ from .._core.reading import Reader, decode
 from .._core.variant import BFLOAT16, FLOAT16, encoding_of
 from .jit_state import STATE_TYPE, InRegisters, State
 
-Vector: TypeAlias = NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Vector = NDArray[Any]
 
 _REAL = (types.Float, types.Integer, types.Boolean)
 _VIEWS = {numba.from_dtype(each): each for each in (FLOAT16, BFLOAT16)}
@@ -89,7 +88,7 @@ def _other_type(kind: type) -> Any:
     return kind.__name__
 
 
-def embedded(function: Function) -> Function:
+def embedded[Function: Callable[..., Any]](function: Function) -> Function:
     """The function for Python and for Numba. Annotations say what each argument may be."""
     signature = inspect.signature(function)
 

@@ -57,7 +57,7 @@ class InRegisters:
         self._recent = {name: Variable(value) for name, value in recent.items()}
 
     @classmethod
-    def unpack(cls, packed: Value) -> "InRegisters":
+    def unpack(cls, packed: Value) -> InRegisters:
         settled, sums, integers = (
             [simd.emit("extract_value", packed, [part, word]) for word in range(len(words))]
             for part, words in enumerate(EMPTY)

@@ -72,7 +72,7 @@ def rows_of(blocks: Inputs[Block], rows: slice) -> Inputs[Block]:
     )
 
 
-def _read(cutters: Inputs["_Cutter"], tile: Index) -> Iterator[tuple[Index, Inputs[Block]]]:
+def _read(cutters: Inputs[_Cutter], tile: Index) -> Iterator[tuple[Index, Inputs[Block]]]:
     """Pieces of a tile that are one block of every input, with those blocks."""
     parts = next(filter(None, (each.split(tile) for each in cutters.present)), None)
     if parts is None:

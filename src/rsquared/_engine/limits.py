@@ -32,8 +32,7 @@ def get_num_threads() -> int:
     """
     if _limit is not None:
         return _limit
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limit = min(cores or 1, numba.config.NUMBA_NUM_THREADS, cpu_quota())
+    limit = min(os.process_cpu_count() or 1, numba.config.NUMBA_NUM_THREADS, cpu_quota())
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return max(1, int(min(limit, (outermost.isdecimal() and int(outermost)) or limit)))
 

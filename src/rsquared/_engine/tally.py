@@ -99,7 +99,7 @@ def _can_wait(held: Tally, new: Tally) -> bool:
     try:
         if (found := places_among(a, b)) is None:
             return False
-    except (TypeError, ValueError):  # Pooling says why.
+    except TypeError, ValueError:  # Pooling says why.
         return False
     met = held.states[:, np.minimum(found, len(a.labels) - 1)]
     return not ((abs(new.states) > _TAME).any() or (abs(met) > _TAME).any())

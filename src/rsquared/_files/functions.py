@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 from .._api.accumulator import Accumulator
 from .._compare.comparison import Comparison
@@ -27,8 +27,8 @@ from .paths import Format, find_files, format_of
 from .request import Reading
 from .table import Files
 
-Name: TypeAlias = str | os.PathLike[str]
-Paths: TypeAlias = Name | Iterable[Name]
+type Name = str | os.PathLike[str]
+type Paths = Name | Iterable[Name]
 
 
 class FileOptions(TableOptions, total=False):

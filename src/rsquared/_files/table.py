@@ -16,7 +16,7 @@ from .._cluster.reduction import reduce_on
 from .._extras import require
 from .._inputs.labels import scrambled
 from .._results.display import listed
-from .._tables.batches import Batch, Reduction, Result
+from .._tables.batches import Batch, Reduction
 from .._tables.columns import Columns, Roles, with_common_models
 from .errors import naming
 from .paths import Format, model_name
@@ -33,7 +33,7 @@ class Files(NamedTuple):
     model_per_file: bool = False
     shards: bool = False  # Else two files with the same targets are refused.
 
-    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
+    def reduce[Result](self, columns: Columns, how: Reduction[Result]) -> Result | None:
         may_be_models = not (self.shards or columns.on or columns.model_column)
         return self.over(self._pieces(columns), how, may_be_models and len(self.paths) > 1)
 
@@ -73,7 +73,7 @@ class Files(NamedTuple):
             notes.info("columns of %s are not models: %s", content, listed(names))
         return pieces
 
-    def over(
+    def over[Result](
         self, pieces: Sequence[Piece], how: Reduction[Result], checks_targets: bool = False
     ) -> Result | None:
         leaf, joined = (
@@ -95,7 +95,7 @@ class Files(NamedTuple):
         _refuse_same_targets(found.digests)
         return cast(Result, found.result)
 
-    def _without_rows(self, found: "_FromFiles | None") -> list[Path]:
+    def _without_rows(self, found: _FromFiles | None) -> list[Path]:
         read = {path for path, _ in found.digests} if found else set()
         return [each for each in self.paths if each.absolute() not in read]
 

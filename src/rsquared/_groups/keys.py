@@ -54,7 +54,7 @@ class Column(NamedTuple):
     decode: Callable[[Array], Array]  # keys, from the address and the length of each
     integer_type: np.dtype[Any] | None = None  # set if keys are integers in native byte order
     name: Callable[[Array], Array] | None = None  # the labels, if they are not the keys themselves
-    dictionary: "Column | None" = None  # if set, keys are rows of this column
+    dictionary: Column | None = None  # if set, keys are rows of this column
     bounds: tuple[int, int] | None = None  # if known, integer keys lie from one to the other
 
 
@@ -65,7 +65,7 @@ class KeyColumns:
     names: tuple[Any, ...]
     columns: Sequence[Any]
 
-    def __getitem__(self, rows: slice) -> "KeyColumns":
+    def __getitem__(self, rows: slice) -> KeyColumns:
         return KeyColumns(self.names, [each[rows] for each in self.columns])
 
 
@@ -179,7 +179,7 @@ def _of_polars_categories(series: Any, dtype: Any) -> list[Column]:
     """Polars takes longer to export them as an Arrow dictionary than we take to score them."""
 
     def name(codes: Array) -> Array:
-        if len(codes) > _FEW_CATEGORIES and hasattr(series.cat, "to"):
+        if len(codes) > _FEW_CATEGORIES:
             return objects(type(series)(codes).cat.to(dtype).to_list())
         return objects(list(map(dtype.categories.__getitem__, codes.tolist())))
 

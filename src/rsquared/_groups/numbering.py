@@ -124,7 +124,7 @@ class Numbering:
     """Groups are numbered in sorted order, and rows without a label come after the last."""
 
     @classmethod
-    def of(cls, job: Job) -> "Numbering":
+    def of(cls, job: Job) -> Numbering:
         return cls(job.groups, job.shape[ROW], job.shape[MODEL] * job.shape[OUTPUT] <= _FEW_CELLS)
 
     def __init__(self, groups: Any, rows: int, spare_groups: bool = False) -> None:

@@ -80,7 +80,7 @@ class _Table(NamedTuple):
         piece: Any,
         fields: Fields,
         groups: int,
-    ) -> "_Table":
+    ) -> _Table:
         outers, cells = (piece[x].stop - piece[x].start for x in feed.axis_order(cell_axis)[:ROW])
         # The lanes of a vector share their weight.
         lanes = LANES if cells > 1 and (not blocks.weight or blocks.weight.shape[CELL] == 1) else 0
@@ -166,7 +166,7 @@ class _Request(NamedTuple):
     takes_any_length: bool = False
     names_models: bool = False
 
-    def plan(self, job: Job) -> "_Plan":
+    def plan(self, job: Job) -> _Plan:
         return _Plan(self, job)
 
 

@@ -59,7 +59,7 @@ def _on_host(data: Any) -> Array | None:
         return np.asarray(data)
     try:
         return np.asarray(data) if data.__dlpack_device__()[0] == _DLPACK_CPU else None
-    except (BufferError, RuntimeError):  # Sharded, or on a device that DLPack has no name for.
+    except BufferError, RuntimeError:  # Sharded, or on a device that DLPack has no name for.
         return None
 
 
@@ -68,7 +68,7 @@ def _from_buffer(data: Any, name: str) -> Source:
         part = data[index]
         try:
             array = np.from_dlpack(part, device="cpu")
-        except (BufferError, RuntimeError, TypeError):  # NumPy cannot receive bfloat16.
+        except BufferError, RuntimeError, TypeError:  # NumPy cannot receive bfloat16.
             array = np.asarray(part)
         return as_block(array, name)
 
@@ -267,7 +267,8 @@ def _from_polars_frame(frame: Any, name: str) -> Source:
         if frame.height <= _FEW_ROWS or max(frame.n_chunks("all")) == 1:
             return from_arrow(frame, name)
         lengths = frame.to_series().chunk_lengths()
-        parts = list(map(frame.slice, itertools.accumulate(lengths, initial=0), lengths))
+        starts = itertools.accumulate(lengths[:-1], initial=0)
+        parts = list(map(frame.slice, starts, lengths, strict=True))
         if len(parts) < frame.width and all(max(x.n_chunks("all")) == 1 for x in parts):
             source = Joined([from_arrow(part, name) for part in parts])
     if source is None:

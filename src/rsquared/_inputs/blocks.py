@@ -4,7 +4,7 @@ import math
 import numbers
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._core.variant import BFLOAT16, DOUBLE_DOUBLE, is_readable
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 MISSING_TYPES = ("NoneType", "NAType", "MaskedConstant")
 _REFUSED_KINDS = {
@@ -37,7 +37,7 @@ class Block(NamedTuple):
         """That of all those arrays together."""
         if self.offsets is None:
             return self.values.shape
-        return tuple(map(max, self.values.shape, self.offsets.shape))
+        return tuple(map(max, self.values.shape, self.offsets.shape, strict=True))
 
 
 def not_real_numbers(name: str, found: str) -> TypeError:

@@ -28,7 +28,7 @@ class Groups:
     def __len__(self) -> int:
         return len(self.labels) + self.has_missing
 
-    def taken(self, chosen: Array, has_missing: bool) -> "Groups":
+    def taken(self, chosen: Array, has_missing: bool) -> Groups:
         return Groups(self.labels[chosen], has_missing, self.levels, self.names)
 
     def digits(self) -> list[Array]:
@@ -40,7 +40,7 @@ class Groups:
 
     def by_key(self) -> list[Array]:
         """For each key, its label in each group but the missing one."""
-        return list(map(np.take, self.levels, self.digits())) or [self.labels]
+        return list(map(np.take, self.levels, self.digits(), strict=True)) or [self.labels]
 
     def spelt_out(self) -> Array:
         """The labels, as tuples if there are several keys."""

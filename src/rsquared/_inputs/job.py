@@ -90,7 +90,7 @@ class Job(NamedTuple):
     def row_name(self, row: int) -> str:
         return f"row {row if self.row_numbers is None else self.row_numbers[row]}"
 
-    def in_one_block(self) -> "Job":
+    def in_one_block(self) -> Job:
         """With an exact copy of each input that a kernel cannot reach all at once."""
         return self._replace(
             inputs=self.inputs.map(
@@ -98,12 +98,12 @@ class Job(NamedTuple):
             )
         )
 
-    def of_target_alone(self) -> "Job":
+    def of_target_alone(self) -> Job:
         """With the target as its own one model."""
         inputs = self.inputs._replace(pred=self.inputs.true)
         return self._replace(inputs=inputs, shape=(1, self.shape[OUTPUT], self.shape[ROW]))
 
-    def part(self, axis: int, span: slice) -> "Job":
+    def part(self, axis: int, span: slice) -> Job:
         """The job of some of the rows, or of some of the models under their own names."""
         if span.stop - span.start == self.shape[axis]:
             return self

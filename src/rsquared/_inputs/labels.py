@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .blocks import Array
 from .group_labels import objects, plain_label
 
 # The name of each input in messages, and its labels: a pandas index, a sequence or None.
-Labelled: TypeAlias = Iterable[tuple[str, Any]]
+type Labelled = Iterable[tuple[str, Any]]
 
 _BLOCK = 2**15
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -66,13 +66,13 @@ def _unequal(a: Any, b: Any) -> Array:
     with contextlib.suppress(TypeError):  # pd.NA has no truth value.
         if not kinds & set("Mm") and a.tolist() == b.tolist():
             return np.zeros(len(a), bool)
-    return np.fromiter(map(_differ, a, b), bool, len(a))
+    return np.fromiter(map(_differ, a, b, strict=True), bool, len(a))
 
 
 def _differ(a: Any, b: Any) -> bool:
     a, b = plain_label(a), plain_label(b)
     if isinstance(a, tuple) and isinstance(b, tuple):
-        return len(a) != len(b) or any(map(_differ, a, b))
+        return len(a) != len(b) or any(map(_differ, a, b, strict=True))
     return isinstance(a, np.generic) != isinstance(b, np.generic) or bool(a != b)
 
 

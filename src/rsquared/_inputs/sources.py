@@ -5,7 +5,7 @@ import copy
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._core.variant import DOUBLE_DOUBLE, encoding_of
 from .blocks import Array, Block, as_float64, as_pairs, gathered
 from .units import Units
 
-Index: TypeAlias = tuple[slice, ...]  # one slice for each axis, with its start and stop given
+type Index = tuple[slice, ...]  # one slice for each axis, with its start and stop given
 
 _FAR_APART = 2**62
 
@@ -84,12 +84,14 @@ class Sliced(Source):
         chunks = self.chunks or ()
 
         def fetch(index: Index) -> Block:
-            if not (kept and all(map(_contains, kept[0][0], index))):
-                whole = tuple(map(_whole_chunks, index, chunks, self.shape))
+            if not (kept and all(map(_contains, kept[0][0], index, strict=True))):
+                whole = tuple(map(_whole_chunks, index, chunks, self.shape, strict=True))
                 kept.clear()
                 kept.append((whole, InMemory(self.read(whole))))
             whole, source = kept[0]
-            return source.read(tuple(map(within, index, (part.start for part in whole))))
+            return source.read(
+                tuple(map(within, index, (part.start for part in whole), strict=True))
+            )
 
         twin = copy.copy(self)
         twin._fetch = fetch

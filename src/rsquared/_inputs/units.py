@@ -2,9 +2,9 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
-Units: TypeAlias = Sequence[tuple[str, Any]]  # the name of each input that has one, and its unit
+type Units = Sequence[tuple[str, Any]]  # the name of each input that has one, and its unit
 
 
 def one_unit(units: Units) -> Units:

@@ -36,7 +36,10 @@ def cross_validate_subsets(folds: Iterable[LinearAccumulator], subsets: Any) -> 
     # The folds before each and those after it, so that merging takes linear time.
     before = [None, *itertools.accumulate(own[:-1], merged)]
     after = [*reversed(list(itertools.accumulate(own[:0:-1], merged))), None]
-    designs = [Design(cast(Moments, x), folds[0].fit_intercept) for x in map(merged, before, after)]
+    designs = [
+        Design(cast(Moments, x), folds[0].fit_intercept)
+        for x in map(merged, before, after, strict=True)
+    ]
     selection = designs[0].selection(subsets)
     sse = np.sum([_held_out(x, y, selection) for x, y in zip(designs, own, strict=True)], axis=0)
     whole = pooled(designs[0].moments.tally, own[0].tally, "raise")

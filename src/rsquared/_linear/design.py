@@ -33,7 +33,7 @@ class Selection(NamedTuple):
     starts: Array
 
     @classmethod
-    def of_mask(cls, mask: Array) -> "Selection":
+    def of_mask(cls, mask: Array) -> Selection:
         columns, sizes = np.flatnonzero(mask) % mask.shape[1], np.count_nonzero(mask, axis=1)
         return cls(columns, np.concatenate([[0], np.cumsum(sizes)]))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._codegen.background import Result, interruptibly
+from .._codegen.background import interruptibly
 from .._core.tasks import NO_VIEWS, Views
 from .._core.variant import Variant
 from .._engine.team import SHARED_FROM, run_task
@@ -31,7 +31,7 @@ def is_small(rows: int, columns: int) -> bool:
     return rows * columns**2 <= _SMALL_WORK
 
 
-def patiently(call: Callable[[], Result], work: int) -> Result:
+def patiently[Result](call: Callable[[], Result], work: int) -> Result:
     """BLAS and LAPACK do not look for Ctrl-C, so long work for them goes to another thread."""
     return call() if work < _LONG_WORK else interruptibly(call)
 

@@ -82,7 +82,7 @@ def _rows_by_label(baseline: Any, outputs: int, layout: Layout) -> Array | None:
         return None
     try:
         rows = _rows_of_groups(layout.groups, labels := list(baseline.index))
-    except (TypeError, ValueError):  # It may be meant for the outputs.
+    except TypeError, ValueError:  # It may be meant for the outputs.
         return None
     names = layout.grid.coords if layout.grid else [layout.output_names]
     if len(labels) == outputs > 1 and (

@@ -60,7 +60,7 @@ class Metrics(Formulas):
         if not self._varies:
             self._out_of_range(sst, self.lost_to_underflow(), "y_true and y_pred have a spread")
 
-    def __enter__(self) -> "Metrics":
+    def __enter__(self) -> Metrics:
         self._quiet.__enter__()
         return self
 

@@ -167,13 +167,13 @@ class Scores(Framed):
         """The sorted labels of the groups; None without groups."""
         return None if self._layout.groups is None else self._layout.groups.as_list()
 
-    def pooled(self) -> "Scores":
+    def pooled(self) -> Scores:
         """The scores of the rows of all groups together, which is not their average."""
         if self._layout.groups is None:
             return self
         return Scores(*without_groups(Tally(self._states, self._layout)))
 
-    def __getitem__(self, model: Any) -> "Scores":
+    def __getitem__(self, model: Any) -> Scores:
         """The scores of one model, by its name, or by its position if they have no names."""
         at = position_of(model, self.models or [])
         layout = self._layout._replace(has_models=False, model_names=(model,))

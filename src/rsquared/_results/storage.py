@@ -143,7 +143,7 @@ def _unpacked(data: Any) -> tuple[int, Any, bytes]:
 
     try:
         header = json.loads(data[_PREFIX.size : body_start].decode())
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         header = None
     return version, header, data[body_start:end]
 

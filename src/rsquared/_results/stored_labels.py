@@ -82,7 +82,7 @@ def _labels(stored: Any, *, are_sorted: bool) -> Array:
         is_valid = not are_sorted or (
             (labels[:-1] < labels[1:]).all() and (labels == labels).all() and None not in values
         )
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         is_valid = False
     require_sound(bool(is_valid), _BAD_LABELS)
     return labels

@@ -4,15 +4,13 @@ import collections
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from .._engine.limits import get_num_threads
 
-Item = TypeVar("Item")
-Mapped = TypeVar("Mapped")
 
-
-def mapped_ahead(function: Callable[[Item], Mapped], items: Iterable[Item]) -> Iterator[Mapped]:
+def mapped_ahead[Item, Mapped](
+    function: Callable[[Item], Mapped], items: Iterable[Item]
+) -> Iterator[Mapped]:
     """In order. One item alone is not worth a thread."""
     items, threads = iter(items), get_num_threads()
     first = list(itertools.islice(items, 2))

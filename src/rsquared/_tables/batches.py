@@ -2,15 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from .._core.variant import Inputs
 from .._groups.keys import KeyColumns
 from .._inputs.adapters import as_source
 from .._inputs.job import Arguments, Job, prepare
 from .columns import Columns, Roles
-
-Result = TypeVar("Result")
 
 
 class Batch(NamedTuple):
@@ -51,7 +49,7 @@ def job_of(
     return job._replace(layout=layout, row_numbers=rows)
 
 
-class Reduction(NamedTuple, Generic[Result]):
+class Reduction[Result](NamedTuple):
     """What to read from each batch, and how two results join."""
 
     read: Callable[[Any], Result]
@@ -68,5 +66,5 @@ class Reduction(NamedTuple, Generic[Result]):
 
 
 class Batches(Protocol):
-    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
+    def reduce[Result](self, columns: Columns, how: Reduction[Result]) -> Result | None:
         """Join what is read from each batch, in the order of the rows. None if there are none."""

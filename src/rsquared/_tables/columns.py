@@ -25,10 +25,10 @@ class Columns(NamedTuple):
     ignored: tuple[str, ...] = ()  # if present, no models
     namesake: str | None = None  # A truth's target. Here it may name a copy, or the predictions.
 
-    def of_truth(self) -> "Columns":
+    def of_truth(self) -> Columns:
         return self._replace(predictions=None, model_column=None)
 
-    def beside_truth(self, is_apart: bool) -> "Columns":
+    def beside_truth(self, is_apart: bool) -> Columns:
         """`is_apart` if the truth is another table."""
         taken = tuple(x for x in (self.target, self.weight, *self.group_by) if x is not None)
         namesake = self.target if is_apart else None
@@ -66,7 +66,7 @@ class Roles(NamedTuple):
         """The columns that are read together, as one matrix of predictions."""
         return list(self.models) if self.model_column is None else []
 
-    def spelt_like(self, first: "Roles") -> "Roles":
+    def spelt_like(self, first: Roles) -> Roles:
         """With the first shard's spelling of each name that differs from it only in case."""
         known, spelling = set(first.names), {name.casefold(): name for name in first.names}
         names = tuple(x if x in known else spelling.get(x.casefold(), x) for x in self.names)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .._extras import require
 from .._inputs.containers import Kind, kind_of
 from .ahead import mapped_ahead
-from .batches import Batches, Reduction, Result
+from .batches import Batches, Reduction
 from .columns import Columns
 from .frames import (
     batch_of,
@@ -53,7 +53,7 @@ def as_table(data: Any, name: str) -> Batches:
 class _InMemory(NamedTuple):
     frame: Any
 
-    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
+    def reduce[Result](self, columns: Columns, how: Reduction[Result]) -> Result | None:
         frame = with_keys_as_columns(self.frame, columns)
         roles, rows = roles_in(frame, columns), length_of(frame)
         if not columns.on or columns.predictions is None:
@@ -70,7 +70,7 @@ class _Streamed(NamedTuple):
     empty: Any  # a frame with all the columns
     frames: Callable[[list[str]], Iterable[Any]]
 
-    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
+    def reduce[Result](self, columns: Columns, how: Reduction[Result]) -> Result | None:
         roles = roles_in(self.empty, columns)
         return how.over(batches_in(self.frames(needed(self.empty, roles)), roles))
 
@@ -89,8 +89,7 @@ def _of_dataset(dataset: Any, names: list[str]) -> Iterator[Any]:
 
 def _of_duckdb(relation: Any, names: list[str]) -> Any:
     chosen = relation.project(", ".join('"{}"'.format(each.replace('"', '""')) for each in names))
-    read = getattr(chosen, "to_arrow_reader", None) or chosen.fetch_arrow_reader
-    return read(batch_rows(len(names)))
+    return chosen.to_arrow_reader(batch_rows(len(names)))
 
 
 def _of_reader(unread: list[Any], names: list[str]) -> Iterator[Any]:

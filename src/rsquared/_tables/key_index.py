@@ -45,7 +45,7 @@ class KeyIndex:
             numbers = np.concatenate([table.numbers_of(x, slice(0, x.rows)) for x in column.chunks])
         return np.asarray(positions.take(numbers))
 
-    def _parsed(self, kind: Any, name: str) -> "KeyIndex | None":
+    def _parsed(self, kind: Any, name: str) -> KeyIndex | None:
         """None if some of the text is not of that type. Cells must then be spelt as it is."""
         try:
             index = KeyIndex(parsed(self.values, kind, name))

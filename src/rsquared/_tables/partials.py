@@ -46,7 +46,7 @@ class Goal(NamedTuple):
             tallies = stacked(tallies, tally, self.nan_policy)
         return Partial(tallies, joined(held.stretches, new.stretches), held.models | new.models)
 
-    def outcome(self, found: Partial | None) -> "Outcome":
+    def outcome(self, found: Partial | None) -> Outcome:
         if found is None or not any(found):
             raise ValueError("there are no rows")
         return Outcome(self, collapsed(found.tallies, self.nan_policy), found.stretches)

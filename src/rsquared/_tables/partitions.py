@@ -4,11 +4,11 @@ import functools
 import itertools
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 from .._cluster.reduction import tree
 from .._extras import require
-from .batches import Reduction, Result
+from .batches import Reduction
 from .columns import Columns, Roles
 from .frames import (
     batches_in,
@@ -24,7 +24,7 @@ from .frames import (
 class OnDask(NamedTuple):
     frame: Any
 
-    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
+    def reduce[Result](self, columns: Columns, how: Reduction[Result]) -> Result | None:
         frame = with_keys_as_columns(self.frame, columns)
         roles = roles_in(frame._meta, columns)
         leaf = require("dask", "dask").delayed(functools.partial(_of_partition, roles, how))
@@ -33,12 +33,12 @@ class OnDask(NamedTuple):
         return _settled(tree(leaves, functools.partial(_joined, how)).compute())
 
 
-class _Partition(NamedTuple, Generic[Result]):
+class _Partition[Result](NamedTuple):
     result: Result | None
     refusal: TypeError | None  # It counts only if no partition before this one has rows.
 
 
-def _of_partition(
+def _of_partition[Result](
     roles: Roles, how: Reduction[Result], number: int, frames: Iterable[Any]
 ) -> _Partition[Result] | None:
     frames, refusal = filter(length_of, frames), None
@@ -57,13 +57,13 @@ def _of_partition(
         raise ValueError(f"partition {number}: {error}") from None
 
 
-def _joined(
+def _joined[Result](
     how: Reduction[Result], a: _Partition[Result] | None, b: _Partition[Result] | None
 ) -> _Partition[Result] | None:
     return a._replace(result=how.join_if_any(a.result, b.result)) if a and b else a or b
 
 
-def _settled(whole: _Partition[Result] | None) -> Result | None:
+def _settled[Result](whole: _Partition[Result] | None) -> Result | None:
     if whole and whole.refusal:
         raise whole.refusal
     return whole.result if whole else None
@@ -72,7 +72,7 @@ def _settled(whole: _Partition[Result] | None) -> Result | None:
 class OnSpark(NamedTuple):
     frame: Any
 
-    def reduce(self, columns: Columns, how: Reduction[Result]) -> Result | None:
+    def reduce[Result](self, columns: Columns, how: Reduction[Result]) -> Result | None:
         from pyspark.sql.pandas.types import to_arrow_schema
 
         empty = to_arrow_schema(self.frame.schema).empty_table()

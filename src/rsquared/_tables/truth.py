@@ -29,13 +29,13 @@ class Strays(NamedTuple):
     examples: tuple[Any, ...] = ()
 
     @classmethod
-    def among(cls, keys: Sequence[Any], positions: Array) -> "Strays":
+    def among(cls, keys: Sequence[Any], positions: Array) -> Strays:
         if not len(positions):
             return cls()
         shown = (each.take(positions[:_EXAMPLES]).to_pylist() for each in keys)
         return cls(len(positions), tuple(x if x[1:] else x[0] for x in zip(*shown, strict=True)))
 
-    def plus(self, other: "Strays") -> "Strays":
+    def plus(self, other: Strays) -> Strays:
         return Strays(self.number + other.number, (self.examples + other.examples)[:_EXAMPLES])
 
     def __str__(self) -> str:
@@ -70,14 +70,14 @@ class Truth:
     """It is held in memory, and sent to each worker."""
 
     @classmethod
-    def read(cls, table: Batches, columns: Columns) -> "Truth":
+    def read(cls, table: Batches, columns: Columns) -> Truth:
         parts = table.reduce(columns.of_truth(), Reduction(_listed_truth_in, operator.add))
         if not parts:
             raise ValueError("the truth has no rows")
         return cls(concatenated(parts), columns, "the truth repeats {}", is_apart=True)
 
     @classmethod
-    def implied_by(cls, table: Batches, columns: Columns) -> "Truth":
+    def implied_by(cls, table: Batches, columns: Columns) -> Truth:
         """Where each model's rows carry their own copy. It is put in the order of the keys."""
         found = table.reduce(columns.of_truth(), Reduction(_distinct_truth_in, distinct))
         if found is None:

@@ -52,7 +52,7 @@ class WindowRequest(NamedTuple):
     def window_of(self, job: Job) -> int | None:
         return None if self.window is None or self.window >= job.shape[ROW] else self.window
 
-    def plan(self, job: Job) -> "_WindowPlan | None":
+    def plan(self, job: Job) -> _WindowPlan | None:
         """None for an expanding window, whose plan depends on the values."""
         return _WindowPlan(self, job) if self.window_of(job) else None
 

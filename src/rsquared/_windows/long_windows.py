@@ -63,7 +63,7 @@ class _Vectors:
         self._address, self._width = address, width
 
     @classmethod
-    def on_stack(cls, rows: int, width: int) -> "_Vectors":
+    def on_stack(cls, rows: int, width: int) -> _Vectors:
         return cls(simd.stack_words(rows * width * LANES), width)
 
     def place(self, row: Value, column: int) -> Value:
