@@ -223,7 +223,14 @@ def test_columns_of_a_join_that_were_persisted_apart_are_refused(request, method
             with pytest.raises(ValueError, match="persist only that frame"):
                 rs.r2_score(*pair)
         assert rs.r2_score(*dask.persist(m.y, m.p)) == 1
+        with pytest.raises(ValueError, match="shuffled apart"):
+            rs.r2_score(dd.from_pandas(pd.Series(np.arange(400.0)), 8), pred)
         m = m.persist()
+        assert rs.r2_score(m.y, m.persist().p) == 1
+        nothing = 0 * m.shuffle("g").groupby("g").y.mean(split_out=2).sum()
+        assert rs.r2_score(m.y, (m.p + nothing).persist()) == 1
+        found = m.merge(pd.DataFrame({"g": range(7), "z": 0.0}), how="left")
+        assert rs.r2_score(found.y.persist(), found.p.persist()) == 1
         assert rs.r2_score(m.y, m.p) == rs.r2_score(m.y.persist(), (m.p * 1).persist()) == 1
         assert rs.r2_score(m.y, m.p.compute().to_numpy()) == 1
         plain = dd.from_pandas(m.compute().reset_index(drop=True), 4).clear_divisions()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 
 from .._engine.plans import dispatch
-from .._engine.state_plans import SplitStates
+from .._engine.splitting import whole
 from .._engine.tally import Tally, collapsed, stacked
 from .._inputs.faults import SPOILING, NanPolicy, checked_nan_policy, resolve_non_finite
 from .._inputs.grid import checked_over
@@ -49,6 +49,7 @@ class Accumulator(Mergeable):
         self._nan_policy = checked_nan_policy(nan_policy)
         self._request = request_for(metrics, nan_policy, is_stream=True)
         self._over = checked_over(axis, dim)
+        # While batches go by one plan, the states may be `SplitStates`.
         self._tallies: tuple[Tally, ...] = ()
 
     @property
@@ -95,13 +96,7 @@ class Accumulator(Mergeable):
         return collapsed(self._whole_tallies(), self._nan_policy)
 
     def _whole_tallies(self) -> tuple[Tally, ...]:
-        """While batches go by one plan, their states may hold the target's sums only once."""
-        return tuple(
-            Tally(each.states.joined(), each.layout)
-            if isinstance(each.states, SplitStates)
-            else each
-            for each in self._tallies
-        )
+        return tuple(Tally(whole(each.states), each.layout) for each in self._tallies)
 
     def result(self) -> Scores:
         """The scores of all rows so far. Later updates do not change them."""

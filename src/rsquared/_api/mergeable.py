@@ -98,7 +98,9 @@ class Mergeable(abc.ABC):
             if groups is not None:
                 groups = Groups(np.arange(len(groups.labels)), groups.has_missing)
             grid = grid and grid._replace(coords=(None,) * len(grid.shape))
-            layout = layout._replace(model_names=None, output_names=None, groups=groups, grid=grid)
+            layout = layout._replace(
+                model_names=None, output_names=None, pred_columns=None, groups=groups, grid=grid
+            )
             contents = contents._replace(tally=Tally(tally.states, layout))
         return type(self).from_bytes, (storage.encode(contents),), names
 

@@ -44,7 +44,7 @@ def blocks_in_one_graph(
     if may_be_copies:
         graph = shuffles.in_sequence(shuffles.unfused(graph))
     earlier = shuffles.persisted_orders_of(lazy)
-    were_apart = len(set(filter(None, earlier))) > 1
+    were_apart = len(set(earlier) - {None}) > 1
     layer = f"arguments-{uuid.uuid4().hex}"
     layers = graphs.HighLevelGraph.from_collections(layer, graph)
     delayed = functools.partial(require("dask.delayed", "dask").Delayed, dsk=layers, layer=layer)

@@ -14,8 +14,9 @@ _SHUFFLES = (
     *(_ON_DISK, "group-taskshuffle-", "group-simpleshuffle-", "group-stage-"),
     *("shuffle-transfer-", "hash-join-transfer-", "inter-broadcastjoin-"),
 )
-_LOCAL_JOIN = "blockwisemerge-"
-_JOINS = (_LOCAL_JOIN, "hashjoinp2p-", "broadcastjoin-")
+_JOINS = ("blockwisemerge-", "hashjoinp2p-", "broadcastjoin-")
+# After a shuffle, each side of a join drops the column that it was dealt by.
+_PERSISTED_JOIN = "getitem-getitem-blockwisemerge-"
 
 Order = frozenset[str]  # the shuffles that some rows have been through
 _Digests = dict[Any, str]  # of each column of a partition, in the order of its rows
@@ -53,29 +54,41 @@ def orders_of(graph: Any, keys: list[Any]) -> list[Order]:
     return _inherited(graph, keys, lambda key: frozenset(filter(None, [_shuffle_of(key)])))
 
 
-def persisted_orders_of(lazy: Sequence[Any]) -> list[Order]:
-    """The shuffles that `persist` has run. A cluster remembers them; else only a name can tell."""
+def persisted_orders_of(lazy: Sequence[Any]) -> list[Order | None]:
+    """The shuffles that `persist` has run for each, or None where nothing tells."""
     held = [{_name_of(key): x for key, x in _tasks_of(each) if _is_held(x)} for each in lazy]
-    if len({frozenset(each) for each in held if each}) < 2:
-        return [frozenset()] * len(lazy)
+    if len(set(map(frozenset, held))) < 2:
+        return [None] * len(lazy)
     found = {name: _order_behind(name, x) for name, x in collections.ChainMap(*held).items()}
-    return [frozenset().union(*map(found.__getitem__, each)) for each in held]
+    orders: list[Order | None] = []
+    for data, names in zip(lazy, held, strict=True):
+        own = [found[name] for name in names]
+        order = frozenset().union(*filter(None, own))
+        # An array may well have been made from what a persisted frame computed.
+        is_known = None not in own and kind_of(data) is Kind.DASK_FRAME
+        orders.append(order if order or is_known else None)
+    return orders
 
 
 def _is_held(task: Any) -> bool:
     return type(task).__name__ in ("Future", "DataFrame", "Series")
 
 
-def _order_behind(name: str, part: Any) -> Order:
+def _order_behind(name: str, part: Any) -> Order | None:
+    """A cluster remembers it. Elsewhere a name may tell, and persisting again copies no part."""
     if type(part).__name__ != "Future":
-        return frozenset([name] if _LOCAL_JOIN in name else [])
+        return frozenset([str(id(part))]) if name.startswith(_PERSISTED_JOIN) else None
     part.exception()  # This waits, since the scheduler may not have heard of it yet.
     return frozenset(part.client.run_on_scheduler(_shuffles_behind, part.key))
 
 
 def _shuffles_behind(key: Any, dask_scheduler: Any) -> Order:
+    def has_rows(task: Any) -> bool:
+        """A lone task is a reduction, unless it is a shuffle's barrier."""
+        return len(task.group) > 1 or "barrier" in _name_of(task.key)
+
     tasks = latest = {dask_scheduler.tasks[key]}
-    while latest := {each for task in latest for each in task.dependencies} - tasks:
+    while latest := {x for task in latest for x in task.dependencies if has_rows(x)} - tasks:
         tasks |= latest
     return frozenset(filter(None, (_shuffle_of(task.key) for task in tasks)))
 

@@ -55,9 +55,8 @@ class PairedTests:
         if len(rivals) > 1 and len(contenders) and level * DRAWS >= _FEWEST_DRAWS_BEYOND:
             # On the scale of tail areas, so that few degrees of freedom still weaken a test.
             least = LeastTails(self._influences(contenders, least_level), is_best)
-            unsettled = np.flatnonzero(
-                self.pvalue > 1 / (1 + DRAWS)
-            )  # The draws can lower no other.
+            # The draws can lower no other.
+            unsettled = np.flatnonzero(self.pvalue > 1 / (1 + DRAWS))
             drawn = (1 + least.count_within(tail[unsettled])) / (1 + DRAWS)
             self.pvalue[unsettled] = np.minimum(self.pvalue[unsettled], drawn)
             self._tail_level = max(self._tail_level, least[math.ceil(level * (1 + DRAWS)) - 2])

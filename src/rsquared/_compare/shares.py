@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.table import LEAN, WORD
 from .._engine.merging import merge_states
-from .._engine.state_plans import SplitStates
+from .._engine.splitting import SplitStates
 from .._inputs.blocks import Array
 from .._results.metrics import Metrics
 from .dependence import Spread, spread

@@ -88,12 +88,6 @@ def _metric(*sums: str) -> Callable[[Callable[..., Numbers]], Callable[..., Numb
     return register
 
 
-def models_own(fields: Fields) -> Fields | None:
-    """Those that are not the target's, if they can be summed with no count and no mean."""
-    own = tuple(each for each in fields if not SUMS[each].of_target)
-    return None if "pred_mean" in own else own
-
-
 def underflowed(squares: Numbers) -> Numbers:
     return (squares > 0) & (squares < SMALLEST_TRUSTED)
 

@@ -2,14 +2,14 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._core.accumulate import Accumulate
 from .._core.reading import ROW
 from .._core.state_arrays import LEAST_PLAIN_R2
-from .._core.table import SMALLEST_TRUSTED, SUMS, WORD, Fields, MetricSet, models_own
+from .._core.table import SMALLEST_TRUSTED, WORD, MetricSet
 from .._core.tasks import Views, task_kernel
 from .._core.variant import Inputs
 from .._inputs.blocks import Array, Block
@@ -18,6 +18,7 @@ from .._inputs.job import MODEL, Arguments, Job, Layout, prepare
 from . import feed
 from .adding import Walk, add_views, rows_for_one_thread, walk_for
 from .merging import merge_states
+from .splitting import Split, SplitStates, split_of
 
 _empty = np.empty
 # From here, summing the target on its own saves more than a second call costs.
@@ -58,10 +59,9 @@ class StatesRequest:
             is_wasteful
             and models >= _SPLIT_FROM_MODELS
             and values >= _SPLIT_FROM_VALUES
-            and walk.omit != "pair"
-            and (own := models_own(walk.fields))
+            and (split := split_of(walk.fields, walk.omit))
         ):
-            return _SplitPlan(self, job, walk, blocks, own)
+            return _SplitPlan(self, job, walk, blocks, split)
         return _StatesPlan(self, job, walk, blocks)
 
 
@@ -122,20 +122,6 @@ class _StatesPlan:
         resolve_non_finite(states, self._layout, policy, job)
 
 
-class SplitStates(NamedTuple):
-    """States in which the target's words stand once, not once for each model."""
-
-    words: list[Array]  # each shaped (models, outputs) or (1, outputs)
-    shape: tuple[int, ...]
-    parts: tuple[Array, Array] | None = None  # the target's states and the models', if it has them
-
-    def joined(self) -> Array:
-        states = np.empty(self.shape)
-        for joined, word in zip(states, self.words, strict=True):
-            joined[...] = word
-        return states
-
-
 def _mean_r2(sse: Array, target: Array) -> Array | None:
     """Over the outputs, as if there were one. None if any may call for an error or a warning."""
     sst = target[WORD["true_squares"], 0]
@@ -149,18 +135,12 @@ class _SplitPlan:
     """One pass over the target, and one that takes only the models' own sums."""
 
     def __init__(
-        self, request: StatesRequest, job: Job, walk: Walk, blocks: Inputs[Block], own: Fields
+        self, request: StatesRequest, job: Job, walk: Walk, blocks: Inputs[Block], split: Split
     ) -> None:
-        self._layout, self._request = job.layout, request
-        self._models = _StatesPlan(request, job, walk._replace(fields=own), blocks)
-        self._shape = 2 * len(walk.fields), *job.shape[:ROW]
-        # Where each word is: among the target's, or the models'.
-        self._places = [
-            (0, 2 * at + word) if SUMS[field].of_target else (1, 2 * own.index(field) + word)
-            for at, field in enumerate(walk.fields)
-            for word in range(2)
-        ]
-        walk = walk_for(target := job.of_target_alone())
+        self._layout, self._request, self._split = job.layout, request, split
+        self._shape = len(split.places), *job.shape[:ROW]
+        self._models = _StatesPlan(request, job, walk._replace(fields=split.of_models), blocks)
+        walk = walk_for(target := job.of_target_alone())._replace(fields=split.of_target)
         self._target = _StatesPlan(
             dataclasses.replace(request, r2_alone=False),
             target,
@@ -169,32 +149,32 @@ class _SplitPlan:
         )
 
     def run(self, true: Any, pred: Any, weight: Any, held: Any) -> tuple[Any, Layout] | None:
-        before = self._parts_of(*held) if held else (None, None)
-        if before is None:
-            return None
-        target, is_sound = self._target.add(true, true, weight, before[0])
-        models, is_finite = self._models.add(true, pred, weight, before[1])
-        parts, is_finite = (target, models), is_finite and is_sound
+        if held:
+            return self._added_to(held[0], held[1], true, pred, weight)
+        target, models, is_finite = self._add(true, pred, weight)
         if self._request.r2_alone:
             means = _mean_r2(models[0], target) if is_finite else None
             return None if means is None else (means, self._layout)
-        states = SplitStates([parts[part][word] for part, word in self._places], self._shape, parts)
-        if is_finite and (held or not self._request.is_stream):
+        states = self._split.states(target, models)
+        if is_finite and not self._request.is_stream:
             return states, self._layout
-        if held:
-            return None
         joined = states.joined()
         if not is_finite:
             self._models.resolve(joined, true, pred, weight)
         return joined, self._layout
 
-    def _parts_of(self, states: Array | SplitStates, layout: Layout) -> tuple[Array, Array] | None:
-        """None unless the states are like its own, and all models have the same target's sums."""
-        if layout != self._layout or states.shape != self._shape:
+    def _added_to(
+        self, held: Array | SplitStates, layout: Layout, true: Any, pred: Any, weight: Any
+    ) -> tuple[SplitStates, Layout] | None:
+        is_alike = layout == self._layout and held.shape == self._shape
+        if not (is_alike and (parts := self._split.parts_of(held))):
             return None
-        if isinstance(states, SplitStates):
-            return states.parts
-        is_own = np.array([part for part, _ in self._places], bool)
-        target = states[:, :1].copy()
-        target[is_own] = 0
-        return (target, states[is_own]) if (states[~is_own] == target[~is_own]).all() else None
+        target, models, is_finite = self._add(true, pred, weight, *parts)
+        return (self._split.states(target, models), layout) if is_finite else None
+
+    def _add(
+        self, true: Any, pred: Any, weight: Any, target: Any = None, models: Any = None
+    ) -> tuple[Array, Array, bool]:
+        target, is_sound = self._target.add(true, true, weight, target)
+        models, is_finite = self._models.add(true, pred, weight, models)
+        return target, models, is_sound and is_finite

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from .._core.table import LEAN, WORD, Fields, models_own
+from .._core.table import WORD
 from .._engine.gaps import omit_of
+from .._engine.splitting import split_of
 from .._engine.tally import Tally, check_size
 from .._inputs.blocks import Array
 from .._inputs.faults import missing_label, resolve_non_finite
@@ -36,8 +37,10 @@ def states_by_group(job: Job, numbering: Numbering) -> Array:
     fields, (models, outputs, _) = job.layout.metrics.fields, job.shape
     check_size(len(numbering.groups.labels), models, outputs, fields)
     is_large = models >= _SPLIT_FROM_MODELS and math.prod(job.shape) >= _SPLIT_FROM_VALUES
-    if is_large and omit_of(job) != "pair" and (own := models_own(fields)):
-        states, finite = _in_two_passes(job, numbering, own)
+    if is_large and (split := split_of(fields, omit_of(job))):
+        target, is_sound = sums_by_group(job.of_target_alone(), numbering, split.of_target)
+        own, is_finite = sums_by_group(job, numbering, split.of_models)
+        states, finite = split.states(target, own).joined(), is_sound and is_finite
     else:
         states, finite = sums_by_group(job, numbering, fields)
     unlabelled = states[:, -1]
@@ -50,16 +53,3 @@ def states_by_group(job: Job, numbering: Numbering) -> Array:
     if not finite:
         resolve_non_finite(states, job.layout, job.nan_policy, job)
     return states
-
-
-def _in_two_passes(job: Job, numbering: Numbering, own: Fields) -> tuple[Array, bool]:
-    """One over the target, and one that takes only the models' own sums."""
-    fields = job.layout.metrics.fields
-    shared = tuple(each for each in fields if each in LEAN or each not in own)
-    target, is_sound = sums_by_group(job.of_target_alone(), numbering, shared)
-    models, is_finite = sums_by_group(job, numbering, own)
-    states = np.empty((2 * len(fields), *models.shape[1:]))
-    for at, field in enumerate(fields):
-        part, first = (models, own.index(field)) if field in own else (target, shared.index(field))
-        states[2 * at : 2 * at + 2] = part[2 * first : 2 * first + 2]
-    return states, is_sound and is_finite

@@ -1,6 +1,7 @@
 """Find the groups of a column of labels, and then the group of each row."""
 
 import bisect
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -139,25 +140,25 @@ class Numbering:
             distinct = found.labels
         self.groups: Groups = Groups(distinct, False, levels, keys.names)
         self._windows: list[tuple[_Keyed, Chunk, int]] = []  # each with its first row in the chunk
-        self._starts = [0]
+        self.starts = [0]  # the first row of each window, and then the end
         for each, own_numbers in zip(keyed, numbers, strict=True):
             each.assign(own_numbers, missing=len(distinct))
             for chunk in each.column.chunks:
                 for start in range(0, chunk.rows, step := each.window_rows(chunk)):
                     self._windows.append((each, chunk, start))
-                    self._starts.append(self._starts[-1] + min(step, chunk.rows - start))
+                    self.starts.append(self.starts[-1] + min(step, chunk.rows - start))
         self._held: dict[tuple[int, int], RowCodes] = {}
 
     def in_one_piece(self) -> RowCodes | None:
         """The codes of all the rows, if they lie together."""
-        return self._codes(0, 0, self._starts[1]) if len(self._windows) == 1 else None
+        return self._codes(0, 0, self.starts[1]) if len(self._windows) == 1 else None
 
     def of_rows(self, rows: slice) -> Iterator[tuple[slice, RowCodes]]:
         """Parts of a range of rows, counted from its start, each with its codes."""
         start = rows.start
         while start < rows.stop:
-            number = bisect.bisect_right(self._starts, start) - 1
-            stop = min(rows.stop, self._starts[number + 1])
+            number = bisect.bisect_right(self.starts, start) - 1
+            stop = min(rows.stop, self.starts[number + 1])
             yield slice(start - rows.start, stop - rows.start), self._codes(number, start, stop)
             start = stop
 
@@ -165,24 +166,25 @@ class Numbering:
         """The last are kept, because the next model wants the same."""
         if (start, stop) not in self._held:
             keyed, chunk, first = self._windows[number]
-            origin = first - self._starts[number]
+            origin = first - self.starts[number]
             self._held.clear()
             self._held[start, stop] = keyed.codes(chunk, slice(origin + start, origin + stop))
         return self._held[start, stop]
 
     def of_all_rows(self) -> Array:
-        groups = np.empty(self._starts[-1], np.int32)
-        for rows, digit in self.as_digit(slice(0, len(groups))):
-            write_digits(groups[rows], digit)
+        groups = np.empty(self.starts[-1], np.int32)
+        for rows in itertools.starmap(slice, itertools.pairwise(self.starts)):
+            write_digits(groups[rows], self.digit(rows))
         return groups
 
-    def as_digit(self, rows: slice) -> Iterator[tuple[slice, tuple[Coding, Digit]]]:
-        for part, own in self.of_rows(rows):
-            coding, codes = own.for_kernel()
-            yield part, (coding, Digit(codes, len(self.groups.labels)))
+    def digit(self, rows: slice) -> tuple[Coding, Digit]:
+        """For rows that lie in one window."""
+        ((_, own),) = self.of_rows(rows)
+        coding, codes = own.for_kernel()
+        return coding, Digit(codes, len(self.groups.labels))
 
     def rows_without_label(self) -> Iterator[Array]:
-        for rows, (codes, table, least) in self.of_rows(slice(0, self._starts[-1])):
+        for rows, (codes, table, least) in self.of_rows(slice(0, self.starts[-1])):
             groups = table[codes.astype(np.intp) - least]
             yield rows.start + np.flatnonzero(groups == len(self.groups.labels))
 
@@ -208,14 +210,13 @@ def _as_one_key(keys: KeyColumns, rows: int) -> tuple[list[Column], tuple[Array,
 def _numbers_without_gaps(numberings: list[Numbering], rows: int) -> Array | None:
     """`number_of` the keys' groups, in one pass for two keys. None if a row lacks a label."""
     (first, second, *others), numbers = numberings, np.empty(rows, np.int32)
-    for outer, _ in first.of_rows(slice(0, rows)):
-        for inner, digit in second.as_digit(outer):
-            span = slice(outer.start + inner.start, outer.start + inner.stop)
-            ((_, leading),) = first.as_digit(span)
-            if write_digits(numbers[span], leading, digit):
-                return None
+    for start, stop in itertools.pairwise(sorted({*first.starts, *second.starts})):
+        span = slice(start, stop)
+        if write_digits(numbers[span], first.digit(span), second.digit(span)):
+            return None
     for each in others:
-        for span, digit in each.as_digit(slice(0, rows)):
-            if write_digits(numbers[span], (OWN_GROUPS, Digit(Codes(numbers[span], 0), -1)), digit):
+        for span in itertools.starmap(slice, itertools.pairwise(each.starts)):
+            so_far = OWN_GROUPS, Digit(Codes(numbers[span], 0), base=2**31)
+            if write_digits(numbers[span], so_far, each.digit(span)):
                 return None
     return numbers

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._core.table import SMALLEST_TRUSTED, STANDARD, Fields, Formulas, adjusted_r2
-from .._engine.state_plans import SplitStates
+from .._engine.splitting import SplitStates
 from .._inputs.blocks import Array
 from .._inputs.faults import out_of_range
 from .._inputs.grid import Grid

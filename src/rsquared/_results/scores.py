@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from .._core.table import METRICS, SMALLEST_TRUSTED, WORD, checked_metrics
-from .._engine.state_plans import SplitStates
+from .._engine.splitting import SplitStates, whole
 from .._engine.tally import Tally, without_groups
 from .._inputs.blocks import Array
 from .._inputs.faults import out_of_range
@@ -68,7 +68,7 @@ class Scores(Framed):
 
     @functools.cached_property
     def _states(self) -> Array:
-        return self._held.joined() if isinstance(self._held, SplitStates) else self._held
+        return whole(self._held)
 
     def _metrics(self) -> Metrics:
         return Metrics(self._held, self._layout.metrics.fields)
