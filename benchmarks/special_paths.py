@@ -80,9 +80,9 @@ PATHS = {
         "_tables.frames._roles",
         frames._roles.__wrapped__,
     ),
-    "short Parquet columns on one thread": (
-        files.table("Parquet from Polars", 900, 250),
-        "_files.readers._THREADED_ROWS",
+    "a small Parquet file on one thread": (
+        files.table("Parquet from PyArrow", 250, 200),
+        "_files.readers._THREADED_VALUES",
         0,
     ),
     "hashing text once": (evaluation.groups(10**5, "string"), "_groups.numbering._KEPT_ROWS", 0),

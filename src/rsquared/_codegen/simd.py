@@ -224,7 +224,9 @@ def log1p(value: Value) -> Value:
 
 
 def hypot(a: Value, b: Value) -> Value:
-    """For scalars only."""
+    if lanes := max(a.lanes, b.lanes):
+        a, b = _alike(a, b)
+        return pack([hypot(a.lane(each), b.lane(each)) for each in range(lanes)])
     return call_external("hypot", DOUBLE, a.llvm, b.llvm)
 
 

@@ -44,7 +44,8 @@ _FEW_CELLS = range(3, ACROSS_MIN_CELLS)
 _SMALLEST_UNIT, _LARGEST_UNIT, _UNITS_WANTED = 2**15, 2**20, 64
 _SHORTEST_WIDE_SEGMENT = 2000
 _STATE_COST = 16  # in rows
-_MAX_SEGMENT_STATES = 2**14  # 2.6 MB of full states
+_MAX_SEGMENT_FIELDS = 10 * 2**14  # 2.6 MB
+_CLOSE_OUTER_BYTES = 128
 # Narrower panels read memory in runs too short to stream, which only idle threads are worse than.
 _NARROW_PANEL, _NARROWEST_PANEL = 512, 128
 _SHORT_PANEL_VALUES = 2**14
@@ -135,9 +136,11 @@ def add_views(kernel: Kernel, variant: Variant, views: Views) -> bool:
     (_, outers, cells), rows = views.after.shape, views.pred.shape[-1]
     if rows < rows_for_one_thread(variant, outers * cells):
         return not launch(kernel, call_words(1, Cuts(0, 0, 0)), views, shared=False)
-    words, segments = _cut(
-        outers, cells, rows, variant.across, variant.short_rows, get_num_threads()
-    )
+    outer_stride, _, row_stride = map(abs, (0, 0, *views.pred.strides)[-3:])
+    # Outers whose cells share cache lines must take their turns at rows that are still there.
+    are_close = outers > 1 and outer_stride <= min(_CLOSE_OUTER_BYTES, row_stride)
+    shape = outers, cells, rows, len(variant.fields)
+    words, segments = _cut(*shape, variant.across, variant.short_rows, are_close, get_num_threads())
     if segments == 1:
         return not launch(kernel, words.copy(), views, shared=True)
     parts = np.empty((2 * len(variant.fields), segments * outers, cells))
@@ -147,7 +150,14 @@ def add_views(kernel: Kernel, variant: Variant, views: Views) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _cut(
-    outers: int, cells: int, rows: int, across: bool, is_short: bool, threads: int
+    outers: int,
+    cells: int,
+    rows: int,
+    fields: int,
+    across: bool,
+    is_short: bool,
+    are_close: bool,
+    threads: int,
 ) -> tuple[Array, int]:
     """The words of the kernel's call, and the number of segments."""
     unit = min(max(outers * cells * rows // _UNITS_WANTED, _SMALLEST_UNIT), _LARGEST_UNIT)
@@ -157,11 +167,13 @@ def _cut(
         segment_rows, segments, panel = rows, 1, max(in_cache, ACROSS_MIN_CELLS)
     else:
         panel = ACROSS_PANEL_CELLS if across else DOWN_PANEL_CELLS
-        most_segments = max(1, _MAX_SEGMENT_STATES // (outers * cells))
-        segment_rows = max(unit // min(cells, panel), -(-rows // most_segments))
+        most_segments = max(1, _MAX_SEGMENT_FIELDS // (outers * cells * fields))
+        wanted = ACROSS_BLOCK_ROWS if across and are_close else unit // min(cells, panel)
+        segment_rows = max(wanted, -(-rows // most_segments))
         if cells >= 2 * _NARROW_PANEL:  # One thread merges them, and panels keep others busy.
             segment_rows = max(segment_rows, _SHORTEST_WIDE_SEGMENT)
-        segment_rows = -(-rows // max(1, rows // segment_rows))  # with no thin remainder
+        if segment_rows > ACROSS_BLOCK_ROWS:
+            segment_rows = -(-rows // max(1, rows // segment_rows))  # with no thin remainder
         segment_rows += -segment_rows % (ACROSS_BLOCK_ROWS if across else _SEGMENT_STEP_DOWN)
         segments = -(-rows // segment_rows)
         if across:

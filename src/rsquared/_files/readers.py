@@ -17,8 +17,7 @@ from .request import Reading
 
 _STREAMED_VALUES = 2**21
 _LONGEST_LOADED = 2**22  # rows of a column
-# PyArrow's threads take a column each. For fewer values, or shorter columns, they cost more.
-_THREADED_VALUES, _THREADED_ROWS = 2**17, 2**11
+_THREADED_VALUES = 2**16  # For fewer, waking threads costs more than it saves.
 _JSON_BLOCK = 2**24
 
 
@@ -71,8 +70,7 @@ class _Parquet(TableFile):
 
     def read(self, parts: range, columns: list[str]) -> Any:
         rows = sum(self._rows[parts.start : parts.stop])
-        is_long = rows >= max(_THREADED_ROWS, _THREADED_VALUES // max(1, len(columns)))
-        threads = is_long and get_num_threads() > 1
+        threads = rows * len(columns) >= _THREADED_VALUES and get_num_threads() > 1
         table = self._file.read_row_groups(parts, columns, use_threads=threads)
         # A name may also select the fields of a struct.
         return table if table.column_names == columns else table.select(columns)

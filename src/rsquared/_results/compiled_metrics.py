@@ -15,6 +15,8 @@ from .._core.reading import address_in
 from .._core.state import TracedFormulas, Wide
 from .._core.table import LEAN, METRICS, Fields
 
+_LANES = 4
+
 _Wanted = tuple[str, tuple[tuple[str, int], ...]]  # a metric, and the place of each of its fields
 
 
@@ -43,14 +45,22 @@ def _read(wanted: _Wanted, states: View, values: View) -> float:
 @functools.partial(simd.traced, result=numba.float64)
 def _read_all(wanted: _Wanted, states: View, values: View) -> Value:
     (name, places), (_, outers, cells) = wanted, states.shape
-    last = Variable(simd.constant(0.0))
-    for outer in loop(0, outers):
-        for cell in loop(0, cells):
+    last, has_nan = Variable(simd.constant(0.0)), Variable(simd.truth(False))
+    # The lanes run along the longer axis. Spare ones repeat its last cell.
+    is_wide = cells >= outers
+    lines, length = where(is_wide, outers, cells), where(is_wide, cells, outers)
+    for line in loop(0, lines):
+        for first in loop(0, length, _LANES):
+            steps = [simd.minimum(first + lane, length - 1) for lane in range(_LANES)]
+            own = [(where(is_wide, line, x), where(is_wide, x, line)) for x in steps]
             state = {
-                x: Wide(simd.load(address_in(states, (2 * at, outer, cell)))) for x, at in places
+                x: Wide(simd.pack([simd.load(address_in(states, (2 * at, *y))) for y in own]))
+                for x, at in places
             }
             value = TracedFormulas(state).read(name)
             with when(values.address.differs(0)):
-                simd.store(values.address + 8 * (outer * cells + cell), value)
-            last.set(where(last.get().differs(last.get()), math.nan, value))
-    return last.get()
+                for lane, (outer, cell) in enumerate(own):
+                    simd.store(values.address + 8 * (outer * cells + cell), value.lane(lane))
+            last.set(value.lane(_LANES - 1))
+            has_nan.set(has_nan.get() | simd.any_lane(value.differs(value)))
+    return where(has_nan.get(), math.nan, last.get())
