@@ -21,6 +21,19 @@ def test_batches_of_many_models_and_outputs(rng):
     assert_same(accumulator.result(), rs.score(true, pred, sample_weight=weight, model_axis=0))
 
 
+@pytest.mark.parametrize("outputs", [2, 7, 16])
+def test_models_between_rows_and_outputs(rng, outputs):
+    true = rng.normal(1e6, 1, (1300, outputs))
+    pred = true[:, None] + rng.normal(size=(1300, 300, outputs))
+    total = rs.Accumulator(model_axis=1, metrics="r2")
+    for rows in (slice(0, 1100), slice(1100, None)):
+        total.update(true[rows], pred[rows])
+    for scores in (total.result(), rs.score(true, pred, model_axis=1)):
+        for model in (0, 150, 299):
+            expected = exact(true[:, -1], pred[:, model, -1])
+            assert_metrics(scores, expected, ["n", "r2"], (model, outputs - 1))
+
+
 @pytest.mark.parametrize("outputs", [1, 9])
 def test_a_stream_of_many_models_survives_whatever_comes_between_its_batches(rng, outputs):
     true, weight = rng.normal(1e9, 1, (150, outputs)), rng.random(150)

@@ -23,7 +23,8 @@ from .splitting import Split, SplitStates, split_of
 _empty = np.empty
 # From here, summing the target on its own saves more than a second call costs.
 _SPLIT_FROM_MODELS, _SPLIT_FROM_VALUES = 8, 2**16
-_MERGE_COST = 64  # of a whole state, in rows
+# Merging a whole state costs as much as so many rows, which shows in a brief batch of many models.
+_MERGE_COST, _BRIEF_ROWS, _MANY_MODELS = 64, 512, 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)  # Hashed by identity, which is quick.
@@ -43,7 +44,7 @@ class StatesRequest:
 
     def plan(self, job: Job) -> Any:
         job = job._replace(layout=job.layout._replace(metrics=self.metrics))
-        walk, (models, outputs, _) = walk_for(job), job.shape
+        walk, (models, outputs, rows) = walk_for(job), job.shape
         if models * outputs > self.most_cells:
             return None
         if self.r2_alone and self.nan_policy in SPOILING and models > 1:
@@ -54,7 +55,8 @@ class StatesRequest:
         values = math.prod(job.shape)
         if walk.short_rows:
             is_wasteful = is_wasteful or not self.r2_alone
-            values += self.is_stream * _MERGE_COST * models * outputs
+        if self.is_stream and (walk.short_rows or (rows <= _BRIEF_ROWS and models >= _MANY_MODELS)):
+            is_wasteful, values = True, values + _MERGE_COST * models * outputs
         if (
             is_wasteful
             and models >= _SPLIT_FROM_MODELS
