@@ -49,6 +49,11 @@ PATHS = {
         "_engine.adding._FEW_CELLS",
         (),
     ),
+    "a few outputs together, among many models": (
+        lambda scale: arrays.any_arrays("r2_score", (scaled(1000, scale), 200, 7), "float64"),
+        "_engine.adding._FEW_ROWS",
+        NEVER,
+    ),
     "a few Polars columns one by one": (
         on_arrays(arrays.many_models(4, 50_000, "f8", 1, arrays.FRAMES["Polars"])),
         "_inputs.adapters._FEW_COLUMNS",

@@ -41,11 +41,11 @@ def grid(dim, *, models=8, shape=None, is_weighted=False, is_stored=False):
             import xskillscore
 
             weights = weight.broadcast_like(true[0]) if is_weighted and "lat" in dim else None
+            # It needs each reduced dimension in one chunk.
+            a, b = (x.chunk(dict.fromkeys(dim, -1)) if is_stored else x for x in (true, pred))
             return [
                 lambda: (
-                    xskillscore.r2(true, pred, dim, weights, is_weighted)
-                    .transpose("model", ...)
-                    .values
+                    xskillscore.r2(a, b, dim, weights, is_weighted).transpose("model", ...).values
                 )
             ]
 

@@ -40,7 +40,7 @@ from .tiles import choose_cell_axis
 _SHARING_MODELS = 4
 # Up to here, keeping sums in registers saves more than reading many rows at once costs.
 _SHORT_ROWS, _SHORT_NARROW_ROWS, _NARROW_ROW_BYTES = 64, 4096, 96
-_FEW_CELLS = range(3, ACROSS_MIN_CELLS)
+_FEW_CELLS, _FEW_ROWS = range(3, ACROSS_MIN_CELLS), 48
 _SMALLEST_UNIT, _LARGEST_UNIT, _UNITS_WANTED = 2**15, 2**20, 64
 _SHORTEST_WIDE_SEGMENT = 2000
 _STATE_COST = 16  # in rows
@@ -84,6 +84,10 @@ def walk_for(job: Job) -> Walk:
     row_bytes = abs(pred.source.strides[pred.axes.index(ROW)])
     is_narrow = is_interleaved and job.shape[cell_axis] <= row_bytes <= _NARROW_ROW_BYTES
     is_short = 0 < rows <= (_SHORT_NARROW_ROWS if is_narrow else _SHORT_ROWS)
+    # Unless the rows are very few, loading a row's outputs together beats gathering the models.
+    across |= (
+        is_short and is_narrow and rows >= _FEW_ROWS and job.shape[cell_axis] in _FEW_CELLS[1:]
+    )
     if is_short and not across:
         widest = MODEL if job.shape[MODEL] >= ACROSS_MIN_CELLS else OUTPUT
         if is_short := job.shape[widest] >= ACROSS_MIN_CELLS:
