@@ -346,3 +346,12 @@ def test_reference_files(reference_data):
         assert_close(rs.score_files(path, "obs", predictions="fcst").r2[0], expected.pop())
     for got, wanted in zip(scores.r2, expected, strict=True):
         assert_close(got, wanted)
+
+
+def test_a_parquet_file_of_numbers_needs_no_pandas(tmp_path):
+    """Importing it takes as long as the rest of the command."""
+    pq.write_table(pa.table({"y": [1.0, 2, 4], "p": [1.0, 2, 3]}), path := tmp_path / "a.parquet")
+    script = "import sys, rsquared; rsquared.score_files(sys.argv[1], 'y'); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
+    assert "pyarrow" in modules
+    assert "pandas" not in modules

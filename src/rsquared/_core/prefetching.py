@@ -57,7 +57,8 @@ def along(variant: Variant, source: Reader, start: Position) -> Callable[[Value]
     size = source.encoding.size
 
     def prefetch(row: Value) -> None:
-        for line in range(0, variant.lanes * size, _CACHE_LINE):
+        # A step that reads less than a line is bound by arithmetic, which a prefetch would slow.
+        for line in range(0, variant.lanes * size - _CACHE_LINE + 1, _CACHE_LINE):
             simd.prefetch(source.address_on(start, row + (_AHEAD_DOWN + line) // size))
 
     return prefetch
