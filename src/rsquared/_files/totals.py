@@ -9,17 +9,12 @@ import numpy as np
 from .._inputs.blocks import Array
 
 _COLUMNS, _FOOTER_ROWS, _FEWEST_SUMMED, _FIRST_ROWS = 4, 5, 3, 2**14
-_SPREAD_ROWS = 2**11
 _SURE_SUBTOTALS, _ROUNDING, _MOST_CHANCE = 6, 1e-3, 1e-6
-
-
-def _are_close(sums: Array, values: Array) -> Array:
-    return np.asarray(abs(sums - values) <= _ROUNDING * abs(values))
 
 
 def _are_equal(sums: Array, rows: Array) -> Array:
     """Whether rows hold these sums in every column. The first axis runs over columns."""
-    return np.asarray(_are_close(sums, rows).all(axis=0) & rows.any(axis=0))
+    return np.asarray((abs(sums - rows) <= _ROUNDING * abs(rows)).all(axis=0) & rows.any(axis=0))
 
 
 class Totals:
@@ -39,9 +34,9 @@ class Totals:
             if self._first is None:
                 self._first, start = (values[:, 0], rows[0]), values[:, :_FIRST_ROWS]
                 # A column is no evidence where the others foretell it, as they do a constant.
-                sample = start[:, :: -(-start.shape[1] // _SPREAD_ROWS)].T
-                centred = (sample - sample.mean(axis=0)) / len(sample) ** 0.5
-                self._spreads = np.diag(np.linalg.qr(centred, "r"))
+                self._spreads = np.diag(
+                    np.linalg.qr((start.T - start.mean(axis=1)) / len(start.T) ** 0.5, "r")
+                )
                 for shift in (0, 1):  # Subtotals may stand below their rows, or above.
                     _refuse_subtotals(start, rows, shift)
             self._count += int(np.count_nonzero(values[0]))  # Zeros are no evidence.
@@ -80,8 +75,6 @@ def _refuse_subtotals(values: Array, rows: Sequence[int], is_above: int) -> None
     start, found = 0, list[int]()
     while len(found) < _SURE_SUBTOTALS and (rest := values[:, start:]).shape[1] >= _FEWEST_SUMMED:
         totals = rest[:, :1] if is_above else rest
-        if not _are_close(rest[0].cumsum() - totals[0], totals[0])[2:].any():
-            return  # The target alone rules out most files.
         ends = np.flatnonzero(_are_equal(rest.cumsum(axis=1) - totals, totals)[2:]) + 2
         if not ends.size:
             return
