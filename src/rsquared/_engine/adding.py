@@ -175,9 +175,8 @@ def _cut(
         most_segments = max(1, _MAX_SEGMENT_FIELDS // (outers * cells * fields))
         wanted = ACROSS_BLOCK_ROWS if across and are_close else unit // min(cells, panel)
         segment_rows = max(wanted, -(-rows // most_segments))
-        if (
-            cells >= 2 * _NARROW_PANEL and not are_close
-        ):  # One thread merges them, and panels keep others busy.
+        # One thread merges the segments, and panels keep the others busy.
+        if cells >= 2 * _NARROW_PANEL and not are_close:
             segment_rows = max(segment_rows, _SHORTEST_WIDE_SEGMENT)
         if segment_rows > ACROSS_BLOCK_ROWS:
             segment_rows = -(-rows // max(1, rows // segment_rows))  # with no thin remainder

@@ -48,9 +48,10 @@ def plain_array(data: Any) -> Array | None:
     if kind is Kind.POLARS_SERIES and data.n_chunks() == 1 and not data.null_count():
         return data.to_numpy() if str(data.dtype) in _POLARS_NUMBERS else None
     if kind is Kind.ARROW and type(data).__module__ == "pyarrow.lib" and hasattr(data, "type"):
-        first, *others = getattr(data, "chunks", None) or [data]
-        if len(data) and not (others or data.null_count) and str(data.type) in ARROW_FLOATS:
-            return np.from_dlpack(first)  # `to_numpy` would import pandas.
+        is_whole = getattr(data, "num_chunks", 1) == 1 and len(data) and not data.null_count
+        if is_whole and str(data.type) in ARROW_FLOATS:
+            # `to_numpy` would import pandas.
+            return np.from_dlpack(data.chunk(0) if hasattr(data, "chunk") else data)
     return _on_host(data) if kind is Kind.BUFFER else None
 
 
