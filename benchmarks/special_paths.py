@@ -49,9 +49,11 @@ PATHS = {
         "_engine.adding._FEW_CELLS",
         (),
     ),
-    "a few outputs together, among many models": (
-        lambda scale: arrays.any_arrays("r2_score", (scaled(1000, scale), 200, 7), "float64"),
-        "_engine.adding._FEW_ROWS",
+    "16 cells at once": (
+        lambda scale: arrays.any_arrays(
+            "score", (scaled(40_000, scale), 32, 1), "float32", in_columns=True
+        ),
+        "_engine.adding._MANY_CELLS",
         NEVER,
     ),
     "a few Polars columns one by one": (
@@ -98,7 +100,7 @@ PATHS = {
     ),
     "metrics read in compiled code": (
         lambda _: arrays.any_arrays("score", (16, 100, 1), "float64"),
-        "_results.scores.metric_kernel",
+        "_engine.compiled_metrics.metric_kernel",
         lambda *_: None,
     ),
     "a rough sort of text": (

@@ -100,7 +100,7 @@ def _sources_digest() -> bytes:
 
 def _compile(function: FunctionType, signature: tuple[Any, ...], *, cache: bool) -> Kernel:
     """Numba would run a damaged cache file, so each gets a checksum, which its pickle ignores."""
-    dispatcher = new_dispatcher(function)
+    dispatcher = new_dispatcher(function, signature)
 
     def without_checksum() -> list[tuple[Path, bytes]]:
         pattern = f"*.{function.__qualname__}-*.nb[ic]"

@@ -9,9 +9,11 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.extending import NativeValue, models, register_model, unbox
@@ -33,9 +35,36 @@ def is_compiling() -> bool:
     return bool(global_compiler_lock.is_locked())
 
 
-def new_dispatcher(function: Callable[..., Any]) -> Any:
+def is_traced(signature: tuple[Any, ...]) -> bool:
+    return bool(signature) and isinstance(signature[0], StaticType)
+
+
+class _TracedLibrary(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        """Each function is already optimised, and there is nothing to inline or vectorise.
+
+        A kernel never raises, but its wrappers' code for that calls Numba's runtime. These passes
+        remove it, because a warm start loads no runtime.
+        """
+        passes = binding.create_new_module_pass_manager()
+        passes.add_ipsccp_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(self._final_module, self._codegen._pass_builder())
+
+
+class _TracedCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _TracedLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+def new_dispatcher(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
     """Not `numba.njit`: under NUMBA_DISABLE_JIT that returns Python, which cannot run vectors."""
-    return CPUDispatcher(function, targetoptions={**OPTIONS, "nopython": True})
+    options, pipeline = {**OPTIONS, "nopython": True}, Compiler
+    if is_traced(signature):
+        pipeline = _TracedCompiler
+    return CPUDispatcher(function, targetoptions=options, pipeline_class=pipeline)
 
 
 def enable_caching(dispatcher: Any, signature: tuple[Any, ...]) -> None:
@@ -45,7 +74,7 @@ def enable_caching(dispatcher: Any, signature: tuple[Any, ...]) -> None:
     """
     dispatcher.enable_caching()
     load = getattr(getattr(dispatcher, "_cache", None), "_load_overload", None)
-    if load and signature and isinstance(signature[0], StaticType):
+    if load and is_traced(signature):
         dispatcher._cache.load_overload = load
 
 
@@ -117,23 +146,37 @@ def _unbox_view(numba_type: _ViewType, python_object: Any, unboxer: Any) -> Any:
     builder = unboxer.builder
     view = cgutils.alloca_once(builder, VIEW_STRUCT, zfill=True)
     with builder.if_then(builder.icmp_unsigned("!=", python_object, unboxer.pyapi.borrow_none())):
-        start, words = builder.ptrtoint(python_object, _WORD), _WORD.as_pointer()
-        data, ndim, shape, strides = (
-            builder.load(builder.inttoptr(builder.add(start, _WORD(offset)), kind.as_pointer()))
-            for offset, kind in zip(
-                ARRAY_OBJECT[1:5], (_WORD, ir.IntType(32), words, words), strict=True
-            )
-        )
-        builder.store(data, cgutils.gep_inbounds(builder, view, 0, 0))
-        for axis in range(3):
-            length_slot = cgutils.gep_inbounds(builder, view, 0, 1, axis)
-            stride_slot = cgutils.gep_inbounds(builder, view, 0, 2, axis)
-            builder.store(_WORD(1), length_slot)
-            own_axis = builder.add(ndim, ndim.type(axis - 3))
-            with builder.if_then(builder.icmp_signed(">=", own_axis, ndim.type(0))):
-                length = builder.load(builder.gep(shape, [own_axis]))
-                stride = builder.load(builder.gep(strides, [own_axis]))
-                broadcasts = builder.icmp_signed("==", length, _WORD(1))
-                builder.store(length, length_slot)
-                builder.store(builder.select(broadcasts, _WORD(0), stride), stride_slot)
+        builder.call(_view_reader(builder.module), [builder.ptrtoint(python_object, _WORD), view])
     return NativeValue(builder.load(view))
+
+
+def _view_reader(module: ir.Module) -> ir.Function:
+    """One function for all of a kernel's arrays, which leaves less to compile."""
+    signature = ir.FunctionType(ir.VoidType(), [_WORD, VIEW_STRUCT.as_pointer()])
+    function = cgutils.get_or_insert_function(module, signature, "read_view")
+    if not function.is_declaration:
+        return function
+    function.linkage = "linkonce_odr"
+    function.attributes.add("noinline")
+    builder, (start, view) = ir.IRBuilder(function.append_basic_block()), function.args
+    words = _WORD.as_pointer()
+    data, ndim, shape, strides = (
+        builder.load(builder.inttoptr(builder.add(start, _WORD(offset)), kind.as_pointer()))
+        for offset, kind in zip(
+            ARRAY_OBJECT[1:5], (_WORD, ir.IntType(32), words, words), strict=True
+        )
+    )
+    builder.store(data, cgutils.gep_inbounds(builder, view, 0, 0))
+    for axis in range(3):
+        length_slot = cgutils.gep_inbounds(builder, view, 0, 1, axis)
+        stride_slot = cgutils.gep_inbounds(builder, view, 0, 2, axis)
+        builder.store(_WORD(1), length_slot)
+        own_axis = builder.add(ndim, ndim.type(axis - 3))
+        with builder.if_then(builder.icmp_signed(">=", own_axis, ndim.type(0))):
+            length = builder.load(builder.gep(shape, [own_axis]))
+            stride = builder.load(builder.gep(strides, [own_axis]))
+            broadcasts = builder.icmp_signed("==", length, _WORD(1))
+            builder.store(length, length_slot)
+            builder.store(builder.select(broadcasts, _WORD(0), stride), stride_slot)
+    builder.ret_void()
+    return function

@@ -251,6 +251,14 @@ def load(address: Value, element: ir.Type = DOUBLE, lanes: int = 0) -> Value:
     return Value(_builder.get().load(pointer.llvm, align=1))
 
 
+def load_where(address: Value, element: ir.Type, mask: Value) -> Value:
+    """A vector with 0 in the lanes outside the mask, whose memory is not touched."""
+    kind = vector_of(element, mask.lanes)
+    pointer = emit("inttoptr", address, kind.as_pointer()).llvm
+    name = f"llvm.masked.load.v{mask.lanes}{element.intrinsic_name}.p0"
+    return call_external(name, kind, pointer, _INT32(1), mask.llvm, kind(None))
+
+
 def load_unsigned(address: Value, size: int) -> Value:
     return load(address, ir.IntType(8 * size)).cast("zext", INDEX)
 
@@ -258,6 +266,18 @@ def load_unsigned(address: Value, size: int) -> Value:
 def store(address: Value, value: Value) -> None:
     pointer = emit("inttoptr", address, value.llvm.type.as_pointer())
     _builder.get().store(value.llvm, pointer.llvm, align=1)
+
+
+def store_first(count: Value, vectors: Sequence[tuple[Value, Value]]) -> None:
+    """Store up to `count` lanes, at least one, of each vector of floats at its address."""
+    lanes = vectors[0][1].lanes
+    with when(count >= lanes):
+        for address, vector in vectors:
+            store(address, vector)
+    with when(count < lanes):  # A masked store is slower on AMD's processors.
+        for lane in loop(0, count):
+            for address, vector in vectors:
+                store(address + 8 * lane, emit("extract_element", vector, lane))
 
 
 def call_external(name: str, result: ir.Type, *operands: ir.Value) -> Value:

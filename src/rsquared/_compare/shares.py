@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.table import LEAN, WORD
 from .._engine.merging import merge_states
-from .._engine.splitting import SplitStates
+from .._engine.splitting import LEAN_SPLIT, SplitStates
 from .._inputs.blocks import Array
 from .._results.metrics import Metrics
 from .dependence import Spread, spread
@@ -29,10 +29,9 @@ class Sums(NamedTuple):
         errors = stretches.errors if has_rows.all() else stretches.errors[has_rows]
         whole = np.empty((len(target), 1, 1))
         merge_states(LEAN, None, whole, target[..., None])
-        words, sse = list(whole[:, 0]), errors.sum(axis=0)
-        words[WORD["squared_error"]] = sse = np.where(np.isfinite(sse), sse, np.nan)
-        with Metrics(SplitStates(words, (len(words), len(sse)))) as metrics:
-            r2, sst = metrics.r2(), metrics.sst()
+        sse = np.where(np.isfinite(sse := errors.sum(axis=0)), sse, np.nan)
+        with Metrics(SplitStates(whole, sse[None, :, None], LEAN_SPLIT)) as metrics:
+            r2, sst = metrics.r2()[:, 0], metrics.sst()[0]
         about_mean = Metrics(target, checked=False).squares_about(
             *whole[WORD["true_mean"] :][:2, 0]
         )

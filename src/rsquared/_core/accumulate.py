@@ -49,21 +49,22 @@ class Accumulate(NamedTuple):
 
         first, finite = unit * given.unit_panels, Variable(simd.truth(True))
         stop = simd.minimum(where(is_cut, first + given.unit_panels, 2**62), state_sets * panels)
-        for number in loop(first, stop):
-            # Outers take turns at a panel, while any values that they share are still in the cache.
-            rest, outer = number // outers, number % outers
-            segment, panel = rest // panels, rest % panels
+        # Outers take turns at a panel, while any values that they share are still in the cache.
+        for turn in loop(first // outers, (stop + outers - 1) // outers):
+            segment, panel = turn // panels, turn % panels
             if self.variant.short_rows:  # Short segments share cache lines, so they take turns too.
-                segment, panel = rest % segments, rest // segments
+                segment, panel = turn % segments, turn // segments
             start = segment * segment_rows
-            edges = (_edge(panel + each, panels, cells) for each in (0, 1))
-            is_finite = add_rows_of(
-                self.variant,
-                Panel(memory, outer, *edges),
-                RowRange(views, start, simd.minimum(start + segment_rows, rows)),
-                StateArrays(views.before, views.after, segment * outers + outer),
-            )
-            finite.set(is_finite & finite.get())
+            edges = [_edge(panel + each, panels, cells) for each in (0, 1)]
+            own = simd.maximum(first - turn * outers, 0), simd.minimum(stop - turn * outers, outers)
+            for outer in loop(*own):
+                is_finite = add_rows_of(
+                    self.variant,
+                    Panel(memory, outer, *edges),
+                    RowRange(views, start, simd.minimum(start + segment_rows, rows)),
+                    StateArrays(views.before, views.after, segment * outers + outer),
+                )
+                finite.set(is_finite & finite.get())
         return flag_if(~finite.get(), NOT_FINITE)
 
 

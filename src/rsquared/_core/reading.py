@@ -91,6 +91,15 @@ class Reader(NamedTuple):
                 value.set({"": self.read(at, CELL, lanes)})
         return value.get()[""]
 
+    def read_last(self, at: Position, lanes: int, rows_on: Value, length: Value) -> Wide:
+        """Read the rows from `rows_on` to `length` after `at`, which fill only some lanes."""
+        encoding = self.encoding
+        if encoding.step != 1 or encoding.masked or encoding.size not in (4, 8):
+            rows = [at.row + simd.minimum(rows_on + lane, length - 1) for lane in range(lanes)]
+            return self.gather([at._replace(row=row) for row in rows])
+        first, in_range = self.address_on(at, rows_on), simd.lane_numbers(lanes) < length - rows_on
+        return decode(encoding, lambda element, _: simd.load_where(first, element, in_range))
+
     def gather(self, positions: Sequence[Position]) -> Wide:
         """Read one lane from each position."""
         return self._collect(positions, simd.pack)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .._codegen import simd
 from .._codegen.numba_internals import View
-from .._codegen.simd import Value, Variable, when
+from .._codegen.simd import Value, Variable, loop, when, where
 from .reading import address_in
 from .state import (
     TracedFormulas,
@@ -73,35 +73,26 @@ class _Cells(NamedTuple):
     first: Value
     lanes: int
 
-    def _lane_offsets(self, stop_cell: Value) -> list[Value]:
-        last = stop_cell - 1 - self.first
-        return [simd.minimum(last, lane) * self.array.strides[2] for lane in range(self.lanes)]
-
     def _addresses(self, words: int) -> list[Value]:
         first = address_in(self.array, (0, self.outer, self.first))
         return [first + word * self.array.strides[0] for word in range(words)]
 
     def read(self, count: int, stop_cell: Value) -> list[Value]:
         words = [Variable(simd.constant(math.nan, self.lanes)) for _ in range(count)]
-        is_vector = (self.first + self.lanes <= stop_cell) & self.array.strides[2].equals(8)
+        pairs, stride = list(zip(words, self._addresses(count), strict=True)), self.array.strides[2]
+        is_vector = (self.first + self.lanes <= stop_cell) & stride.equals(8)
         with when(is_vector):
-            for word, address in zip(words, self._addresses(count), strict=True):
+            for word, address in pairs:
                 word.set(simd.load(address, lanes=self.lanes))
         with when(~is_vector):
-            offsets = self._lane_offsets(stop_cell)
-            for word, address in zip(words, self._addresses(count), strict=True):
-                word.set(simd.pack([simd.load(address + offset) for offset in offsets]))
+            for lane in loop(0, self.lanes):  # Spelled out, it would be a fifth of a kernel's code.
+                offset = simd.minimum(stop_cell - 1 - self.first, lane) * stride
+                in_lane = simd.lane_numbers(self.lanes).equals(lane)
+                for word, address in pairs:
+                    word.set(where(in_lane, simd.load(address + offset), word.get()))
         return [word.get() for word in words]
 
     def write(self, words: Sequence[Value], stop_cell: Value) -> None:
         """The cells of the array must be adjacent."""
-        is_whole = self.first + self.lanes <= stop_cell
-        with when(is_whole):
-            for word, address in zip(words, self._addresses(len(words)), strict=True):
-                simd.store(address, word)
-        with when(~is_whole):
-            offsets = self._lane_offsets(stop_cell)
-            for word, address in zip(words, self._addresses(len(words)), strict=True):
-                # Last lane first, so that the real last cell overwrites the spare lanes.
-                for lane in reversed(range(self.lanes - 1)):
-                    simd.store(address + offsets[lane], word.lane(lane))
+        addresses = self._addresses(len(words))
+        simd.store_first(stop_cell - self.first, list(zip(addresses, words, strict=True)))

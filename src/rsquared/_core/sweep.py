@@ -140,12 +140,8 @@ def sum_down(
         for cell_sums, run in zip(sums, runs, strict=True):
             add_run(cell_sums, run)
     with when(whole < length):
-        rest = [starts[0].row + simd.minimum(whole + lane, length - 1) for lane in range(lanes)]
-        add(
-            sums,
-            lambda source, start: source.gather([start._replace(row=row) for row in rest]),
-            in_range=simd.lane_numbers(lanes) < length - whole,
-        )
+        read_last = functools.partial(Reader.read_last, lanes=lanes, rows_on=whole, length=length)
+        add(sums, read_last, in_range=simd.lane_numbers(lanes) < length - whole)
     return [
         {name: simd.fold(total.get(), combiner(name)) for name, total in cell_sums.items()}
         for cell_sums in sums

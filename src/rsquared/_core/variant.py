@@ -97,7 +97,7 @@ class Variant(NamedTuple):
     shared: bool = False  # all cells have the same target and weights, which are summed once
     short_rows: bool = False  # across, with so few rows that the sums stay in registers
     careful: bool = True  # tell sums that underflowed from those that are exactly zero
-    few_cells: int = 0  # with `short_rows` and under 8 cells, as many as one register takes
+    cell_lanes: int = 0  # with `short_rows`, for cells that are very few or very many
 
     @property
     def is_lean(self) -> bool:
@@ -118,8 +118,8 @@ class Variant(NamedTuple):
     def lanes(self) -> int:
         """Values in one step: enough to hide an addition's latency, few enough not to spill."""
         register = register_lanes()
-        if self.few_cells:
-            return self.few_cells
+        if self.cell_lanes:
+            return self.cell_lanes
         if self.across:
             return register if not self.is_lean else ACROSS_MIN_CELLS
         return register if not self.is_lean or self.drops_rows else 2 * register

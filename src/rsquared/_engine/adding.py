@@ -6,11 +6,10 @@ bits.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._codegen.compiling import Kernel
 from .._core.accumulate import Accumulate, Cuts
 from .._core.reading import CELL, ROW
 from .._core.table import Fields
@@ -40,7 +39,9 @@ from .tiles import choose_cell_axis
 _SHARING_MODELS = 4
 # Up to here, keeping sums in registers saves more than reading many rows at once costs.
 _SHORT_ROWS, _SHORT_NARROW_ROWS, _NARROW_ROW_BYTES = 64, 4096, 96
-_FEW_CELLS, _FEW_ROWS = range(3, ACROSS_MIN_CELLS), 48
+_FEW_CELLS = range(3, ACROSS_MIN_CELLS)
+# One sum leaves registers for more cells, whose additions then do not wait for each other.
+_MANY_CELLS, _WIDE_LANES = 256, 16
 _SMALLEST_UNIT, _LARGEST_UNIT, _UNITS_WANTED = 2**15, 2**20, 64
 _SHORTEST_WIDE_SEGMENT = 2000
 _STATE_COST = 16  # in rows
@@ -51,6 +52,7 @@ _NARROW_PANEL, _NARROWEST_PANEL = 512, 128
 _SHORT_PANEL_VALUES = 2**14
 _STREAMS = 16  # of memory, that a core can follow
 _SEGMENT_STEP_DOWN = 8 * TERMS_PER_LANE
+_UNCUT = call_words(1, Cuts(0, 0, 0))
 
 
 class Walk(NamedTuple):
@@ -71,9 +73,11 @@ class Walk(NamedTuple):
         is_wide = cells >= ACROSS_MIN_CELLS or few_cells > 0
         across = self.across and is_wide and (is_strided or self.short_rows)
         shared, short_rows = self.shared and cells >= _SHARING_MODELS, across and self.short_rows
+        is_vast = short_rows and len(self.fields) == 1 and cells >= _MANY_CELLS
+        lanes = _WIDE_LANES if is_vast else few_cells
         encodings, views = feed.arguments(blocks, CELL if across else ROW)
         variant = Variant(
-            *encodings, self.fields, self.omit, across, shared, short_rows, few_cells=few_cells
+            *encodings, self.fields, self.omit, across, shared, short_rows, cell_lanes=lanes
         )
         return variant, views
 
@@ -84,18 +88,15 @@ def walk_for(job: Job) -> Walk:
     row_bytes = abs(pred.source.strides[pred.axes.index(ROW)])
     is_narrow = is_interleaved and job.shape[cell_axis] <= row_bytes <= _NARROW_ROW_BYTES
     is_short = 0 < rows <= (_SHORT_NARROW_ROWS if is_narrow else _SHORT_ROWS)
-    # Unless the rows are very few, loading a row's outputs together beats gathering the models.
-    across |= (
-        is_short and is_narrow and rows >= _FEW_ROWS and job.shape[cell_axis] in _FEW_CELLS[1:]
-    )
-    if is_short and not across:
+    # One load takes a row's few cells, where each would else be loaded alone.
+    step = abs(pred.source.strides[pred.axes.index(cell_axis)]) if cell_axis in pred.axes else 0
+    are_few = job.shape[cell_axis] in _FEW_CELLS and 0 < step * max(VECTOR_STEPS) <= row_bytes
+    if is_short and not across and not (are_few and is_interleaved and job.shape[cell_axis] > 3):
         widest = MODEL if job.shape[MODEL] >= ACROSS_MIN_CELLS else OUTPUT
         if is_short := job.shape[widest] >= ACROSS_MIN_CELLS:
             cell_axis, across = widest, True
-    if not across and job.shape[cell_axis] in _FEW_CELLS:
-        # Down such rows each value would be loaded alone, where one load can take a row's cells.
-        step = abs(pred.source.strides[pred.axes.index(cell_axis)])
-        across = is_short = 0 < step * max(VECTOR_STEPS) < row_bytes
+    if not across and are_few and (is_short or step * max(VECTOR_STEPS) < row_bytes):
+        across = is_short = True
     return Walk(
         cell_axis,
         job.layout.metrics.fields,
@@ -114,9 +115,7 @@ def add_blocks(before: Array | None, after: Array, blocks: Inputs[Block], walk: 
     variant, views = walk.variant(blocks)
     if variant.short_rows and before is after:
         before = after.copy()  # Its vectors overlap, and would add some rows twice.
-    return add_views(
-        task_kernel(Accumulate(variant)), variant, views._replace(before=before, after=after)
-    )
+    return Adder(variant, blocks.pred)(views[:-2], before, after)
 
 
 def add_segments(after: Array, blocks: Inputs[Block], walk: Walk, rows: int) -> None:
@@ -131,36 +130,41 @@ def add_segments(after: Array, blocks: Inputs[Block], walk: Walk, rows: int) -> 
     run_task(Accumulate(variant), units, cuts, views._replace(after=after), shared=shared)
 
 
-def rows_for_one_thread(variant: Variant, cells: int) -> int:
-    """With fewer rows than this, the work is not cut."""
-    return -(-((SHARED_FROM >> (not variant.is_lean)) + _STATE_COST) // cells) - _STATE_COST
+class Adder:
+    """`add_blocks`, made ready for arrays with the cells and strides of some predictions."""
 
+    def __init__(self, variant: Variant, pred: Block) -> None:
+        self.variant, self.kernel = variant, task_kernel(Accumulate(variant))
+        (outers, cells, _), (outer_stride, _, row_stride) = pred.shape, pred.values.strides
+        least_values = (SHARED_FROM >> (not variant.is_lean)) + _STATE_COST
+        self.cut_from_rows = -(-least_values // (outers * cells)) - _STATE_COST
+        # Outers whose cells share cache lines must take their turns at rows that are still there.
+        are_close = outers > 1 and abs(outer_stride) <= min(_CLOSE_OUTER_BYTES, abs(row_stride))
+        form = len(variant.fields), variant.across, variant.short_rows, are_close
+        self._cut = functools.partial(_cut, outers, cells, *form)
 
-def add_views(kernel: Kernel, variant: Variant, views: Views) -> bool:
-    (_, outers, cells), rows = views.after.shape, views.pred.shape[-1]
-    if rows < rows_for_one_thread(variant, outers * cells):
-        return not launch(kernel, call_words(1, Cuts(0, 0, 0)), views, shared=False)
-    outer_stride, _, row_stride = map(abs, (0, 0, *views.pred.strides)[-3:])
-    # Outers whose cells share cache lines must take their turns at rows that are still there.
-    are_close = outers > 1 and outer_stride <= min(_CLOSE_OUTER_BYTES, row_stride)
-    shape = outers, cells, rows, len(variant.fields)
-    words, segments = _cut(*shape, variant.across, variant.short_rows, are_close, get_num_threads())
-    if segments == 1:
-        return not launch(kernel, words.copy(), views, shared=True)
-    parts = np.empty((2 * len(variant.fields), segments * outers, cells))
-    launch(kernel, words.copy(), views._replace(before=None, after=parts), shared=True)
-    return merge_states(variant.fields, views.before, views.after, parts)
+    def __call__(self, inputs: tuple[Any, ...], before: Array | None, after: Array) -> bool:
+        """`inputs` are the rest of the `Views`."""
+        if (rows := inputs[1].shape[-1]) < self.cut_from_rows:
+            return not launch(self.kernel, _UNCUT.copy(), (*inputs, before, after), 1)
+        words, segments = self._cut(rows, threads := get_num_threads())
+        if segments == 1:
+            return not launch(self.kernel, words.copy(), (*inputs, before, after), threads)
+        fields, (_, outers, cells) = self.variant.fields, after.shape
+        parts = np.empty((2 * len(fields), segments * outers, cells))
+        launch(self.kernel, words.copy(), (*inputs, None, parts), threads)
+        return merge_states(fields, before, after, parts)
 
 
 @functools.lru_cache(maxsize=64)
 def _cut(
     outers: int,
     cells: int,
-    rows: int,
     fields: int,
     across: bool,
     is_short: bool,
     are_close: bool,
+    rows: int,
     threads: int,
 ) -> tuple[Array, int]:
     """The words of the kernel's call, and the number of segments."""
@@ -168,12 +172,14 @@ def _cut(
     if is_short and (rows <= _SHORT_NARROW_ROWS or cells not in _FEW_CELLS):
         # A few outputs may be interleaved, and then all should find their panel in the cache.
         in_cache = _SHORT_PANEL_VALUES // (rows * min(outers, ACROSS_MIN_CELLS))
-        segment_rows, segments, panel = rows, 1, max(in_cache, ACROSS_MIN_CELLS)
+        segment_rows, segments, panel = rows, 1, max(in_cache, 2 * _WIDE_LANES)
     else:
         panel = ACROSS_PANEL_CELLS if across else DOWN_PANEL_CELLS
         panel = min(panel, _NARROWEST_PANEL) if are_close else panel
         most_segments = max(1, _MAX_SEGMENT_FIELDS // (outers * cells * fields))
         wanted = ACROSS_BLOCK_ROWS if across and are_close else unit // min(cells, panel)
+        if outers > 1:  # They may share a target, of which a segment should then stay in the cache.
+            wanted = min(wanted, _SMALLEST_UNIT // min(cells, panel))
         segment_rows = max(wanted, -(-rows // most_segments))
         # One thread merges the segments, and panels keep the others busy.
         if cells >= 2 * _NARROW_PANEL and not are_close:

@@ -6,25 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from .._core.accumulate import Accumulate
 from .._core.reading import ROW
-from .._core.state_arrays import LEAST_PLAIN_R2
-from .._core.table import SMALLEST_TRUSTED, WORD, MetricSet
-from .._core.tasks import Views, task_kernel
+from .._core.table import MetricSet
 from .._core.variant import Inputs
 from .._inputs.blocks import Array, Block
 from .._inputs.faults import SPOILING, resolve_non_finite
 from .._inputs.job import MODEL, Arguments, Job, Layout, prepare
 from . import feed
-from .adding import Walk, add_views, rows_for_one_thread, walk_for
+from .adding import Adder, Walk, walk_for
+from .compiled_metrics import mean_r2
 from .merging import merge_states
-from .splitting import Split, SplitStates, split_of
+from .splitting import LEAN_SPLIT, Split, SplitStates, split_of
 
 _empty = np.empty
 # From here, summing the target on its own saves more than a second call costs.
 _SPLIT_FROM_MODELS, _SPLIT_FROM_VALUES = 8, 2**16
-# Merging a whole state costs as much as so many rows, which shows in a brief batch of many models.
-_MERGE_COST, _BRIEF_ROWS, _MANY_MODELS = 64, 512, 1024
+# A whole state costs as much as so many rows, which shows in a brief batch of many models.
+_STATE_COST, _BRIEF_ROWS, _MANY_MODELS = 64, 512, 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)  # Hashed by identity, which is quick.
@@ -51,12 +49,10 @@ class StatesRequest:
             return None  # One NaN among them would cost a second pass.
         blocks = feed.whole(job, walk.cell_axis)
         # Kernels share a target's sums among the cells of one panel, and copy them to each state.
-        is_wasteful = outputs > 1 and not walk.shared
-        values = math.prod(job.shape)
-        if walk.short_rows:
-            is_wasteful = is_wasteful or not self.r2_alone
-        if self.is_stream and (walk.short_rows or (rows <= _BRIEF_ROWS and models >= _MANY_MODELS)):
-            is_wasteful, values = True, values + _MERGE_COST * models * outputs
+        is_brief = rows <= _BRIEF_ROWS and models >= _MANY_MODELS
+        is_wasteful = walk.short_rows or is_brief or (outputs > 1 and not walk.shared)
+        is_wasteful &= outputs > 1 or not self.r2_alone  # It then writes no state.
+        values = models * outputs * (rows + _STATE_COST)
         if (
             is_wasteful
             and models >= _SPLIT_FROM_MODELS
@@ -69,17 +65,16 @@ class StatesRequest:
 
 class _StatesPlan:
     def __init__(self, request: StatesRequest, job: Job, walk: Walk, blocks: Inputs[Block]) -> None:
-        self._request, self._layout, (self._variant, _) = request, job.layout, walk.variant(blocks)
-        self._kernel = task_kernel(Accumulate(self._variant))
+        self._request, self._layout, (variant, _) = request, job.layout, walk.variant(blocks)
+        self._adder = Adder(variant, blocks.pred)
         self._model_axis, (outers, cells, _) = job.inputs.pred.model_axis, blocks.pred.shape
         self._shape = 1 if request.r2_alone else 2 * len(walk.fields), outers, cells
         self._is_transposed = walk.cell_axis == MODEL and outers * cells > 1
         are_vectors = all(len(each.axes) == 1 for each in job.inputs.present)
         self._reorder = None if are_vectors else feed.reorderer(job, walk.cell_axis)
-        self._call = self._kernel.call
-        self._most_rows = rows_for_one_thread(self._variant, outers * cells)
+        self._call, self._most_rows = self._adder.kernel.call, self._adder.cut_from_rows
         # A panel would take its shift from its first state, and panels follow the threads.
-        self._merges_after = outers * cells > 1 and not self._variant.short_rows
+        self._merges_after = outers * cells > 1 and not variant.short_rows
         self._direct_rows = self._most_rows * are_vectors
         self._held_shape = (self._shape[0], *job.shape[:ROW])
 
@@ -111,26 +106,15 @@ class _StatesPlan:
         if len(true) < self._most_rows:
             is_finite = not self._call(None, a, b, c, None, None, None, start, after)
         else:
-            is_finite = add_views(
-                self._kernel, self._variant, Views(a, b, c, before=start, after=after)
-            )
+            is_finite = self._adder((a, b, c, None, None, None), start, after)
         if start is not before:
-            is_finite &= merge_states(self._variant.fields, before, after, after)
+            is_finite &= merge_states(self._adder.variant.fields, before, after, after)
         return after.mT if self._is_transposed else after, is_finite
 
     def resolve(self, states: Array, *arrays: Any) -> None:
         policy = self._request.nan_policy
         job = prepare(Arguments(*Inputs(*arrays), None, self._model_axis, policy))
         resolve_non_finite(states, self._layout, policy, job)
-
-
-def _mean_r2(sse: Array, target: Array) -> Array | None:
-    """Over the outputs, as if there were one. None if any may call for an error or a warning."""
-    sst = target[WORD["true_squares"], 0]
-    if not SMALLEST_TRUSTED <= sst.min() <= sst.max() <= 1 / SMALLEST_TRUSTED:
-        return None
-    means = 1 - np.einsum("ij,j->i", sse, 1 / sst) / len(sst)
-    return means[None, :, None] if means.min() > LEAST_PLAIN_R2 else None
 
 
 class _SplitPlan:
@@ -141,7 +125,14 @@ class _SplitPlan:
     ) -> None:
         self._layout, self._request, self._split = job.layout, request, split
         self._shape = len(split.places), *job.shape[:ROW]
-        self._models = _StatesPlan(request, job, walk._replace(fields=split.of_models), blocks)
+        # Only a merge needs the low word of SSE.
+        is_sse_alone = split is LEAN_SPLIT and not request.is_stream
+        self._models = _StatesPlan(
+            dataclasses.replace(request, r2_alone=is_sse_alone),
+            job,
+            walk._replace(fields=split.of_models),
+            blocks,
+        )
         walk = walk_for(target := job.of_target_alone())._replace(fields=split.of_target)
         self._target = _StatesPlan(
             dataclasses.replace(request, r2_alone=False),
@@ -151,32 +142,22 @@ class _SplitPlan:
         )
 
     def run(self, true: Any, pred: Any, weight: Any, held: Any) -> tuple[Any, Layout] | None:
+        before = None
         if held:
-            return self._added_to(held[0], held[1], true, pred, weight)
-        target, models, is_finite = self._add(true, pred, weight)
+            is_alike = held[1] == self._layout and held[0].shape == self._shape
+            if not (is_alike and (before := self._split.states_of(held[0]))):
+                return None
+        target, is_sound = self._target.add(true, true, weight, before and before.target)
+        models, is_finite = self._models.add(true, pred, weight, before and before.models)
+        states, is_finite = SplitStates(target, models, self._split), is_sound and is_finite
         if self._request.r2_alone:
-            means = _mean_r2(models[0], target) if is_finite else None
+            means = mean_r2(states) if is_finite else None
             return None if means is None else (means, self._layout)
-        states = self._split.states(target, models)
-        if is_finite and not self._request.is_stream:
+        if is_finite and (held or not self._request.is_stream):
             return states, self._layout
+        if held:
+            return None
         joined = states.joined()
         if not is_finite:
             self._models.resolve(joined, true, pred, weight)
         return joined, self._layout
-
-    def _added_to(
-        self, held: Array | SplitStates, layout: Layout, true: Any, pred: Any, weight: Any
-    ) -> tuple[SplitStates, Layout] | None:
-        is_alike = layout == self._layout and held.shape == self._shape
-        if not (is_alike and (parts := self._split.parts_of(held))):
-            return None
-        target, models, is_finite = self._add(true, pred, weight, *parts)
-        return (self._split.states(target, models), layout) if is_finite else None
-
-    def _add(
-        self, true: Any, pred: Any, weight: Any, target: Any = None, models: Any = None
-    ) -> tuple[Array, Array, bool]:
-        target, is_sound = self._target.add(true, true, weight, target)
-        models, is_finite = self._models.add(true, pred, weight, models)
-        return target, models, is_sound and is_finite

@@ -52,7 +52,7 @@ def run_task(
     task: Task, units: int, given: Any, views: Views = NO_VIEWS, *, shared: bool = True
 ) -> int:
     """Return the flags that the units raised. Arrays in `given` are passed as their addresses."""
-    return launch(task_kernel(task), call_words(units, given), views, shared)
+    return launch(task_kernel(task), call_words(units, given), views, None if shared else 1)
 
 
 def call_words(units: int, given: Any) -> Array:
@@ -66,13 +66,13 @@ class Call:
         words = _flattened(given, [0, units, 0])
         self._blanks = [at for at, word in enumerate(words) if word is LATER]
         self._words = np.array([word or 0 for word in words], np.int64)
-        self._kernel, self._is_shared = task_kernel(task), shared
+        self._kernel, self._threads = task_kernel(task), None if shared else 1
 
     def run(self, views: Sequence[Any], *later: Array | int) -> int:
         words, address = self._words.copy(), address_kernel()
         for at, item in zip(self._blanks, later, strict=True):
             words[at] = item if type(item) is int else address(item)
-        return launch(self._kernel, words, views, self._is_shared)
+        return launch(self._kernel, words, views, self._threads)
 
 
 def _flattened(items: Any, words: list[int]) -> list[int]:
@@ -87,13 +87,13 @@ def _flattened(items: Any, words: list[int]) -> list[int]:
     return words
 
 
-def launch(kernel: Kernel, words: Array, views: Sequence[Any], shared: bool) -> int:
-    """`run_task` for callers that keep its parts. It uses `words` up."""
+def launch(kernel: Kernel, words: Array, views: Sequence[Any], threads: int | None) -> int:
+    """`run_task` for callers that keep its parts. It uses `words` up. None is for all threads."""
     units, flags = words.item(UNIT_COUNT), 0
     if units == 1:
         flags = kernel.call(words, *views)
     else:
-        threads = min(units, get_num_threads()) if shared else 1
+        threads = min(units, threads or get_num_threads())
         while words.item(NEXT_UNIT) < units and not flags & NO_MEMORY:
             team.run(kernel, threads, words, *views)
             flags = words.item(FLAGS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.table import WORD
 from .._engine.gaps import omit_of
-from .._engine.splitting import split_of
+from .._engine.splitting import SplitStates, split_of
 from .._engine.tally import Tally, check_size
 from .._inputs.blocks import Array
 from .._inputs.faults import missing_label, resolve_non_finite
@@ -40,7 +40,7 @@ def states_by_group(job: Job, numbering: Numbering) -> Array:
     if is_large and (split := split_of(fields, omit_of(job))):
         target, is_sound = sums_by_group(job.of_target_alone(), numbering, split.of_target)
         own, is_finite = sums_by_group(job, numbering, split.of_models)
-        states, finite = split.states(target, own).joined(), is_sound and is_finite
+        states, finite = SplitStates(target, own, split).joined(), is_sound and is_finite
     else:
         states, finite = sums_by_group(job, numbering, fields)
     unlabelled = states[:, -1]

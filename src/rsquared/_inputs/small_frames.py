@@ -8,8 +8,8 @@ from .alike import addresses_if_alike
 from .blocks import Array
 from .containers import Kind
 
-# Finding a frame's column takes ten times as long as finding an array.
-_MOST_IN_MAPPING, _MOST_IN_FRAME = 2**17, 2**20
+# Finding a frame's column takes longer than finding an array.
+_MOST_IN_MAPPING, _MOST_IN_FRAME = 2**19, 2**20
 ARROW_FLOATS = ("double", "float")
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 

@@ -4,6 +4,7 @@ import importlib
 import inspect
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,13 +46,14 @@ class Metrics(Formulas):
         warn: bool = True,
         checked: bool = True,
     ) -> None:
-        self._states: Any = states
-        self._fields = fields
+        self._word: Callable[[int], Array]
         if isinstance(states, SplitStates):
-            self._states = states.words
-        elif states.size == len(states) and checked:
-            self._states = states.ravel()  # The arithmetic of scalars is ten times as fast.
-        self._warn, self._checked = warn, checked
+            self._word = states.word
+        else:  # The arithmetic of scalars is ten times as fast.
+            self._word = (
+                states.ravel() if states.size == len(states) and checked else states
+            ).__getitem__
+        self._fields, self._warn, self._checked = fields, warn, checked
         self._complaint: str | None = None
         self._quiet = np.errstate(all="ignore")  # 0/0 and x/0 are the documented NaN and -inf.
 
@@ -70,12 +72,10 @@ class Metrics(Formulas):
             warn_undefined(self._complaint)
 
     def __getitem__(self, field: str) -> Array:
-        values: Array = self._states[2 * self._fields.index(field)]
-        return values
+        return self._word(2 * self._fields.index(field))
 
     def low_word(self, field: str) -> Array:
-        values: Array = self._states[2 * self._fields.index(field) + 1]
-        return values
+        return self._word(2 * self._fields.index(field) + 1)
 
     def _undefined(self, values: Array, where: Array, reason: str) -> Any:
         if not np.count_nonzero(where):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from .._core.table import METRICS, SMALLEST_TRUSTED, WORD, checked_metrics
+from .._engine.compiled_metrics import metric_kernel, plain_values
 from .._engine.splitting import SplitStates, whole
 from .._engine.tally import Tally, without_groups
 from .._inputs.blocks import Array
@@ -16,7 +17,6 @@ from .._inputs.group_labels import as_list
 from .._inputs.job import Layout
 from . import display
 from .baselines import checked_baseline
-from .compiled_metrics import metric_kernel
 from .frames import Framed, label_columns
 from .metrics import PERFECT, Metrics, all_vary, arranged, present
 from .options import checked_features, checked_flag, checked_method, position_of
@@ -54,7 +54,7 @@ class Scores(Framed):
     def __init__(self, states: Array | SplitStates, layout: Layout) -> None:
         self._held, self._layout = states, layout
         if isinstance(states, SplitStates):
-            varies = all_vary(states.words[_SST])
+            varies = all_vary(states.word(_SST))
         else:
             is_one = states.size == len(states)
             varies = states.item(_SST) >= SMALLEST_TRUSTED if is_one else all_vary(states[_SST])
@@ -88,15 +88,12 @@ class Scores(Framed):
 
     def _read(self, name: str) -> Result:
         states, layout = self._held, self._layout
-        if type(states) is np.ndarray and (kernel := metric_kernel(name, layout.metrics.fields)):
-            if layout.is_one_number:
-                if (value := kernel(states, None)) == value:
-                    return value
-            elif states.size:
-                values = np.empty(shape := states.shape[1:])
-                states = states if len(shape) == 2 else states.reshape(len(states), shape[0], -1)
-                if (value := kernel(states, values)) == value:
-                    return arranged(values, layout)
+        if layout.is_one_number:
+            kernel = metric_kernel(name, layout.metrics.fields)
+            if kernel and (value := kernel(states, None, None)) == value:
+                return value
+        elif (values := plain_values(name, layout.metrics.fields, states)) is not None:
+            return arranged(values, layout)
         with self._metrics() as metrics:
             return self._present(self._values(metrics, name))
 

@@ -111,7 +111,8 @@ class _WindowPlan:
 
         def fill() -> int:
             own[..., : self._first_row] = np.nan
-            return launch(self._kernel, words, (*inputs, None, own), own.size >= _SHARED_FROM)
+            threads = None if own.size >= _SHARED_FROM else 1
+            return launch(self._kernel, words, (*inputs, None, own), threads)
 
         try:
             flags = fill() if own.size < _SLOW_TO_TOUCH else interruptibly(fill)
