@@ -12,7 +12,7 @@ import numpy as np
 from rsquared._tables import frames
 
 from .compare import timer_of
-from .jobs import JOBS, arrays, evaluation, files, tables
+from .jobs import JOBS, arrays, evaluation, files, linear, tables
 from .jobs.common import scaled
 
 NEVER = 2**62
@@ -65,6 +65,11 @@ PATHS = {
         on_arrays(arrays.many_models(2000, 5000, "f4", 1, arrays.FRAMES["PyArrow"])),
         "_inputs.arrow._plain_table",
         lambda *_: None,
+    ),
+    "small triangles in compiled code": (
+        lambda scale: linear.one_fit(scale, 500, 7),
+        "_linear.gram._MOST_COMPILED",
+        1,
     ),
     "short windows": (evaluation.rolling(12), "_windows.driver._SHORT_WINDOW_REGISTERS", 0),
     "dealing rows out": (

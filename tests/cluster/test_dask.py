@@ -229,12 +229,42 @@ def test_columns_of_a_join_that_were_persisted_apart_are_refused(request, method
         assert rs.r2_score(m.y, m.persist().p) == 1
         nothing = 0 * m.shuffle("g").groupby("g").y.mean(split_out=2).sum()
         assert rs.r2_score(m.y, (m.p + nothing).persist()) == 1
-        found = m.merge(pd.DataFrame({"g": range(7), "z": 0.0}), how="left")
-        assert rs.r2_score(found.y.persist(), found.p.persist()) == 1
+        if method == "p2p":  # Only a cluster can tell that this join moved no row.
+            found = m.merge(pd.DataFrame({"g": range(7), "z": 0.0}), how="left")
+            assert rs.r2_score(found.y.persist(), found.p.persist()) == 1
         assert rs.r2_score(m.y, m.p) == rs.r2_score(m.y.persist(), (m.p * 1).persist()) == 1
         assert rs.r2_score(m.y, m.p.compute().to_numpy()) == 1
-        plain = dd.from_pandas(m.compute().reset_index(drop=True), 4).clear_divisions()
+        plain = dd.from_pandas(m.compute().reset_index(drop=True), 4)
         assert rs.r2_score(plain.y.persist(), plain.p.persist()) == 1
+
+
+@pytest.mark.parametrize(
+    "derived",
+    [
+        lambda x: x * 1,
+        lambda x: x.values,
+        lambda x: x.to_dask_array(lengths=True),
+        lambda x: x.map_partitions(lambda part: part + 0),
+        lambda x: x.repartition(npartitions=2),
+    ],
+)
+def test_no_step_before_persist_hides_a_shuffle(derived, tmp_path):
+    pd.DataFrame({"g": range(7), "z": 0.0}).to_parquet(tmp_path / "z.parquet")
+    m = joined(400)
+    for frame in (m, m.merge(dd.read_parquet(tmp_path / "z.parquet"), how="left")):
+        true, pred = (derived(each).persist() for each in (frame.y, frame.p))
+        with pytest.raises(ValueError, match="persist only that frame"):
+            rs.r2_score(true, pred)
+
+
+def test_columns_that_were_persisted_apart_pair_by_their_file_or_their_labels(tmp_path):
+    joined(400).to_parquet(tmp_path, write_index=False)
+    frame = dd.read_parquet(tmp_path)
+    assert rs.r2_score(frame.y.persist(), (frame.p * 1).persist()) == 1
+    assert rs.r2_score(frame.y, frame.p.persist()) == 1
+    assert rs.r2_score(frame.y.values.persist(), frame.p.values.persist()) == 1
+    labelled = frame.set_index("id").clear_divisions()
+    assert rs.r2_score(labelled.y.persist(), (labelled.p * 1).persist()) == 1
 
 
 def test_a_frame_on_a_cluster_may_be_shuffled_again(client):

@@ -6,7 +6,7 @@ import pytest
 
 import rsquared as rs
 from rsquared._core import reading, variant
-from rsquared._engine import adding, plans, state_plans, team
+from rsquared._engine import adding, plans, team
 
 from ..helpers import accumulated, assert_same, check_exactly, peak_mib
 from ..oracle import METRICS, assert_close, assert_scores, exact
@@ -47,7 +47,7 @@ def fresh_kernels(monkeypatch):
     compile_ = compiling._compile
     monkeypatch.setattr(compiling, "_compile", lambda *given, cache: compile_(*given, cache=False))
     monkeypatch.setattr(plans, "_plans", {})  # A plan holds its kernel.
-    for module in (adding, state_plans, team):
+    for module in (adding, team):
         monkeypatch.setattr(module, "task_kernel", module.task_kernel.__wrapped__)
 
 
@@ -262,3 +262,35 @@ def test_r2_of_many_models_on_many_outputs(rng, fault):
     scores = rs.r2_score(true, pred, model_axis=0)
     for model in (0, 5, 699):
         assert_close(scores[model], rs.r2_score(true, pred[model]))
+
+
+@pytest.mark.parametrize("model_axis", [0, 1])
+@pytest.mark.parametrize(
+    ("models", "rows", "outputs"), [(1031, 13, 1), (1029, 75, 1), (263, 9, 6), (263, 9, 2)]
+)
+def test_many_models_of_a_few_rows(rng, model_axis, models, rows, outputs):
+    true = rng.normal(1e6, 1, (rows, outputs)).astype(np.float32)
+    pred = (true + rng.normal(size=(models, rows, outputs))).astype(np.float32)
+    given, options = np.moveaxis(pred, 0, model_axis).copy(), {"model_axis": model_axis}
+    sse = ((pred - true.astype(float)) ** 2).sum(axis=1)
+    expected = 1 - sse / (rows * true.astype(float).var(axis=0))
+    scores, stream = (
+        rs.score(true, given, metrics="r2", **options),
+        rs.Accumulator(model_axis, metrics="r2"),
+    )
+    for _ in range(3):
+        stream.update(true, given)
+    found = [
+        scores.r2,
+        stream.result().r2,
+        rs.r2_score(true, given, multioutput="raw_values", **options),
+    ]
+    np.testing.assert_allclose(found, [expected] * 3, rtol=1e-11, atol=1e-11)
+    np.testing.assert_allclose(rs.r2_score(true, given, **options), expected.mean(1), atol=1e-11)
+    np.testing.assert_allclose(scores[models - 1].sse, sse[-1], rtol=1e-12)
+    assert (scores.n == np.full((models, outputs), rows)).all()
+
+    true[:, 0], given[(0, 0, 0)] = 5, 6
+    assert np.isneginf(rs.score(true, given, metrics="r2", **options).r2[:, 0]).all()
+    forced = expected[:, 1:].sum(axis=1) / outputs
+    np.testing.assert_allclose(rs.r2_score(true, given, **options)[1:], forced[1:], atol=1e-11)

@@ -103,7 +103,7 @@ def _with_unique_index(part: Any, name: str) -> Any:
 
 def _unordered(name: str) -> ValueError:
     return ValueError(
-        f"{name} has been shuffled apart from the other arguments (by merge, shuffle, sort_values "
-        "or set_index), so its rows have no order that pairs with theirs. Take all arguments as "
+        f"{name} has been persisted or shuffled apart from the other arguments (by merge, shuffle, "
+        "sort_values or set_index), so its rows may not pair with theirs. Take all arguments as "
         "columns of one Dask frame, joined by merge if need be, and persist only that frame"
     )

@@ -15,8 +15,8 @@ _SHUFFLES = (
     *("shuffle-transfer-", "hash-join-transfer-", "inter-broadcastjoin-"),
 )
 _JOINS = ("blockwisemerge-", "hashjoinp2p-", "broadcastjoin-")
-# After a shuffle, each side of a join drops the column that it was dealt by.
-_PERSISTED_JOIN = "getitem-getitem-blockwisemerge-"
+# A task is named after its steps, unless they are many. These first ones read rows in their order.
+_SOURCES, _HIDING = ("read-", "read_parquet-", "readparquet", "frompandas-"), ("fused", "merge")
 
 Order = frozenset[str]  # the shuffles that some rows have been through
 _Digests = dict[Any, str]  # of each column of a partition, in the order of its rows
@@ -55,31 +55,50 @@ def orders_of(graph: Any, keys: list[Any]) -> list[Order]:
 
 
 def persisted_orders_of(lazy: Sequence[Any]) -> list[Order | None]:
-    """The shuffles that `persist` has run for each, or None where nothing tells."""
-    held = [{_name_of(key): x for key, x in _tasks_of(each) if _is_held(x)} for each in lazy]
+    """The shuffles that `persist` may have run for each, or None where no order can be wrong."""
+    held = list(map(_held_parts, lazy))
     if len(set(map(frozenset, held))) < 2:
         return [None] * len(lazy)
-    found = {name: _order_behind(name, x) for name, x in collections.ChainMap(*held).items()}
+    parts = dict(collections.ChainMap(*held))
+    found = {name: _order_behind(name, parts) for name in parts}
     orders: list[Order | None] = []
     for data, names in zip(lazy, held, strict=True):
-        own = [found[name] for name in names]
-        order = frozenset().union(*filter(None, own))
+        order = frozenset().union(*(found[name] for name in names))
         # An array may well have been made from what a persisted frame computed.
-        is_known = None not in own and kind_of(data) is Kind.DASK_FRAME
-        orders.append(order if order or is_known else None)
+        orders.append(order if order or kind_of(data) is Kind.DASK_FRAME else None)
     return orders
 
 
-def _is_held(task: Any) -> bool:
-    return type(task).__name__ in ("Future", "DataFrame", "Series")
+def _held_parts(data: Any) -> dict[str, Any]:
+    """The first partition of each persisted frame, or of its values, that has the data's rows."""
+    parts: dict[str, dict[Any, Any]] = collections.defaultdict(dict)
+    for key, task in _tasks_of(data):
+        kind, name = type(task).__name__, _name_of(key)
+        if kind in ("Future", "DataFrame", "Series") or (kind == "ndarray" and "values-" in name):
+            parts[name][key] = task
+    # A lone partition beside many is a table to look things up in.
+    least = min(2, data.npartitions)
+    return {name: own[min(own)] for name, own in parts.items() if len(own) >= least}
 
 
-def _order_behind(name: str, part: Any) -> Order | None:
-    """A cluster remembers it. Elsewhere a name may tell, and persisting again copies no part."""
-    if type(part).__name__ != "Future":
-        return frozenset([str(id(part))]) if name.startswith(_PERSISTED_JOIN) else None
-    part.exception()  # This waits, since the scheduler may not have heard of it yet.
-    return frozenset(part.client.run_on_scheduler(_shuffles_behind, part.key))
+def _order_behind(name: str, parts: Mapping[str, Any]) -> Order:
+    """A cluster remembers it. Elsewhere the past is lost, so an order is its own unless proven."""
+    if type(part := parts[name]).__name__ == "Future":
+        part.exception()  # This waits, since the scheduler may not have heard of it yet.
+        return frozenset(part.client.run_on_scheduler(_shuffles_behind, part.key))
+    if _is_as_read(name):
+        return frozenset()
+    if (index := getattr(part, "index", None)) is None:
+        return frozenset([name])
+    if index.is_unique and (index.name is not None or index.dtype.kind not in "iu"):
+        return frozenset()  # These are labels, and will be compared.
+    # pandas hands a frame's index on to all that is computed from it row by row.
+    kin = [each for each, other in parts.items() if index.is_(getattr(other, "index", None))]
+    return frozenset(() if any(map(_is_as_read, kin)) else [min(kin)])
+
+
+def _is_as_read(name: str) -> bool:
+    return name.startswith(_SOURCES) and not any(each in name for each in _HIDING)
 
 
 def _shuffles_behind(key: Any, dask_scheduler: Any) -> Order:

@@ -33,7 +33,8 @@ class PairedTests:
         rivals = np.flatnonzero(is_rival)
         levels, self._typical = levels_of(sums.contrast(self._own_shares)), None
         if len(rivals) > 1 and sums.are_in_order and len(sums.errors) >= FEWEST_UNITS:
-            self._typical = levels.correlation.mean(axis=1, where=is_rival)  # less noisy than one
+            # The mean is less noisy than any one.
+            self._typical = np.add.reduce(levels.correlation[:, rivals], 1) / len(rivals)
 
         own = sums.sse[reference]
         self._log_ratio = np.where(sums.sse == own, 0, np.log(sums.sse) - np.log(own))

@@ -42,7 +42,7 @@ def plain_values(name: str, fields: Fields, states: Array | SplitStates) -> Arra
 
 
 def mean_r2(states: SplitStates) -> Array | None:
-    """Over each model's outputs, as if there were one. None as above, or for a constant target."""
+    """Over each model's outputs, as if there were one. None as above."""
     totals = _values("r2", LEAN, states.models, states.target, states.split, is_total=True)
     outputs = states.models.shape[2]
     return None if totals is None else (totals / outputs if outputs > 1 else totals)[None]
@@ -80,7 +80,8 @@ def metric_kernel(
     The last axis of `states` and of `target` is contiguous. With `is_total`, each model's values
     are added to its one place.
 
-    It returns NaN if any value is NaN. There is no kernel if the fields do not give the metric.
+    It returns NaN if any value is NaN, or as low as the R² of a constant target. There is no kernel
+    if the fields do not give the metric.
     """
     if not set(METRICS[name].sums) <= set(fields):
         return None
@@ -131,8 +132,7 @@ def _read_all(wanted: _Wanted, states: View, target: View, values: View) -> Valu
             in_range = lane_numbers < length - first
             state = {x: field(line, first, in_range, *place) for x, *place in wanted.places}
             value = where(in_range, TracedFormulas(state).read(wanted.metric), 0.0)
-            is_plain = value > LEAST_PLAIN_R2 if wanted.is_total else value.equals(value)
-            is_odd.set(is_odd.get() | ~is_plain)
+            is_odd.set(is_odd.get() | ~(value > LEAST_PLAIN_R2))
             result.set(value.lane(0))
             with when(values.address.differs(0)):
                 write(line, first, in_range, value)

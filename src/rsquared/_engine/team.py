@@ -95,7 +95,10 @@ def launch(kernel: Kernel, words: Array, views: Sequence[Any], threads: int | No
     else:
         threads = min(units, threads or get_num_threads())
         while words.item(NEXT_UNIT) < units and not flags & NO_MEMORY:
-            team.run(kernel, threads, words, *views)
+            if threads > 1:
+                team.run(kernel, threads, words, *views)
+            else:
+                kernel.call(words, *views)
             flags = words.item(FLAGS)
     if flags & NO_MEMORY:
         raise MemoryError("no memory for a kernel's working space")
@@ -123,9 +126,6 @@ class _Team:
 
     def run(self, kernel: Kernel, threads: int, *arguments: Any) -> None:
         """Make one kernel call on up to this many threads, the caller's among them."""
-        if threads < 2:
-            kernel.call(*arguments)
-            return
         lead, follow = _kernels()
         if self._size < threads - 1:
             self._grow(threads - 1, follow)

@@ -13,7 +13,7 @@ from .hashing import GAVE_UP, KEY_COUNT, Hash, HashParameters, HashTable
 from .keys import Chunk, Column
 
 _NEAR_KEYS = 2**14
-_FIRST_SLOTS, _GROWTH, _SLOTS_PER_KEY = 2**13, 8, 4
+_FIRST_SLOTS, _GROWTH, _SLOTS_PER_KEY = 2**13, 4, 4
 # 2⁶⁴ over the golden ratio, as an int64. Under it, consecutive integers never share a slot.
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 

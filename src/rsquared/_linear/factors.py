@@ -8,7 +8,7 @@ import numpy as np
 from .._codegen.background import interruptibly
 from .._core.tasks import NO_VIEWS, Views
 from .._core.variant import Variant
-from .._engine.team import SHARED_FROM, run_task
+from .._engine.team import LATER, SHARED_FROM, Call, run_task
 from .._inputs.blocks import Array
 from . import two_words
 from .gram import by_cholesky
@@ -52,7 +52,7 @@ def triangle(rows: Array) -> Array:
     if count == width and not np.count_nonzero(rows[0][_below_diagonal(width)]):
         return rows
     if is_small(count, width):
-        return two_words.factored(np.zeros((2, width, width)), in_two_words(rows))
+        return two_words.factored(np.zeros((2, width, width)), rows)
     if (
         count >= width
         and (upper := patiently(lambda: by_cholesky([rows[0]]), count * width**2)) is not None
@@ -68,9 +68,14 @@ def _below_diagonal(width: int) -> Array:
 def centred_rows(variant: Variant, views: Views, means: Array) -> Array:
     """The columns that `centre` makes of some views."""
     rows = np.empty((views.pred.shape[-1], len(means) + 1), order="F")
-    units, given = -(-len(rows) // STRIP_ROWS), CentreParameters(means, rows)
-    run_task(Centre(variant), units, given, views, shared=rows.size >= SHARED_FROM)
+    _centring(variant, *rows.shape).run(views, means, rows)
     return rows
+
+
+@functools.lru_cache(maxsize=16)
+def _centring(variant: Variant, count: int, width: int) -> Call:
+    units, given = -(-count // STRIP_ROWS), CentreParameters(LATER, LATER)
+    return Call(Centre(variant), units, given, shared=count * width >= SHARED_FROM)
 
 
 def centred_factor(variant: Variant, views: Views, means: Array) -> Array:
@@ -107,7 +112,7 @@ def _by_lapack(
 
 def solution(upper: Array, right: Array) -> Array:
     """Of a triangular system with one right side, in two words."""
-    return two_words.solved(in_two_words(right[..., None]), in_two_words(upper))[..., 0]
+    return two_words.solved(right[..., None], upper)[..., 0]
 
 
 def lengths(rows: Array) -> Array:

@@ -320,12 +320,11 @@ def _number(value: Any) -> float:
 
 def _checked_inverse(design: Design, columns: Array, upper: Array) -> Array:
     """Each of its columns says how much of the features' rounding errors reaches one feature."""
-    if np.count_nonzero(upper.diagonal()) == len(upper):
-        inverted = inverse(upper)
-        if (design.noise[columns] @ abs(inverted)).max(initial=0) < _SURELY_INDEPENDENT:
-            return inverted
-    _check_rank(design, np.sort(columns))
-    return inverse(upper)
+    inverted = inverse(upper)
+    reach = design.noise[columns] @ abs(inverted)
+    if np.count_nonzero(reach < _SURELY_INDEPENDENT) < len(reach):
+        _check_rank(design, np.sort(columns))
+    return inverted
 
 
 def _check_rank(design: Design, columns: Array) -> None:

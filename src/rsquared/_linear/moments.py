@@ -25,7 +25,6 @@ from .factors import (
     centred_factor,
     centred_rows,
     has_blocks,
-    in_two_words,
     is_small,
     on_top,
     patiently,
@@ -60,12 +59,11 @@ class Moments(NamedTuple):
 
     def common(self, field: str) -> float:
         """A field that is the same for all features."""
-        return float(self.tally.states[WORD[field], 0, 0])
+        return float(self.tally.states.item(WORD[field], 0, 0))
 
     def shifts(self) -> Array:
         """The two words of each column's mean in the tally, shaped `(2, features + 1)`."""
-        states, pred, true = self.tally.states[..., 0], WORD["pred_mean"], WORD["true_mean"]
-        return np.concatenate([states[pred : pred + 2], states[true : true + 2, :1]], axis=1)
+        return self.tally.states.take(_places_of_means(self.features))
 
     def about_means(self) -> tuple[Array, Array]:
         """The triangular factor of the centred columns, and the two words of their means."""
@@ -79,13 +77,19 @@ class Moments(NamedTuple):
         return _moved(self.factor, Wide(*self.shifts()).plus(Wide(*-shifts)))
 
 
+@functools.lru_cache(maxsize=16)
+def _places_of_means(features: int) -> Array:
+    """In flattened states."""
+    pred, true = (features * (WORD[x] + np.arange(2)[:, None]) for x in ("pred_mean", "true_mean"))
+    return np.hstack([pred + np.arange(features), true])
+
+
 def _moved(factor: Array, moves: Any) -> Array:
     """With two-word multiples of the column of ones added to the others."""
     steps = np.zeros((2, 1, factor.shape[-1]))
     steps[:, 0, 1:] = moves
     if not is_small(*factor.shape[1:]):
         return np.asarray(factor[:1] + factor[0, :, :1] * steps[0])
-    factor = in_two_words(factor)
     return two_words.plus_product(factor, factor[..., :1], steps)
 
 
@@ -218,5 +222,5 @@ def _centred_exactly(blocks: Inputs[Block], shifts: Array) -> Array:
     roots = np.sqrt(as_float64(blocks.weight).ravel())
     rows, roots = rows[:, roots > 0], roots[roots > 0]  # A deleted row may hold anything.
     return two_words.plus_product(
-        np.zeros_like(rows), in_two_words(roots[None, :, None]), _moved(rows, -shifts.T)
+        np.zeros_like(rows), roots[None, :, None], _moved(rows, -shifts.T)
     )

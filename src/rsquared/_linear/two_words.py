@@ -23,12 +23,14 @@ _fused = simd.traced(functools.partial(simd.call, "llvm.fma"), numba.float64)
 
 
 def _on_matrices(function: Callable[..., None]) -> Callable[..., Array]:
-    """Compile it on first use. It works on a copy of its first argument, which is returned."""
+    """Compile it on first use. It works on two-word copies, and returns the first."""
     signature = (numba.float64[:, :, ::1],) * function.__code__.co_argcount
     compiled = functools.cache(lambda: compile_function(function, signature).call)
 
     def call(*matrices: Any) -> Array:
-        copies = [np.array(each, np.float64, order="C") for each in matrices]
+        copies = [np.zeros((2, *each.shape[1:])) for each in matrices]
+        for copy, matrix in zip(copies, matrices, strict=True):
+            copy[: len(matrix)] = matrix
         compiled()(*copies)
         return copies[0]
 
