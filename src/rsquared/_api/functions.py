@@ -6,11 +6,13 @@ from typing import Any, Literal, Required, TypedDict, Unpack, overload
 import numpy as np
 
 from .._core.table import (
+    LEAN,
     R2_METRIC,
     SMALLEST_TRUSTED,
     WORD,
     adjusted_r2,
 )
+from .._engine.compiled_metrics import plain_values
 from .._engine.plans import dispatch
 from .._engine.state_plans import StatesRequest
 from .._inputs.blocks import Array
@@ -268,25 +270,31 @@ def _averaged(
     request = request_for("r2", arguments.nan_policy)
     states, layout = tally(request, *arguments[:3], arguments.model_axis, None, checked, over)
     (features, how), outputs = checked(states.shape, layout), states.shape[2]
-    with Metrics(states) as metrics:
-        values = (
-            metrics.adjusted(features, *fit[1:], force_finite)
-            if fit
-            else metrics.r2(force_finite=force_finite)
-        )
+    if fit or (values := plain_values("r2", LEAN, states)) is None:
+        with Metrics(states) as metrics:
+            values = (
+                metrics.adjusted(features, *fit[1:], force_finite)
+                if fit
+                else metrics.r2(force_finite=force_finite)
+            )
         values = np.reshape(values, states.shape[1:])
-        if over:
-            return present(values, layout)
-        if isinstance(how, np.ndarray):
-            values = _weighted_mean(values, how)
-        elif how == "raw_values":
-            return np.atleast_1d(present(values, layout))
-        elif outputs > 1 and how == "uniform_average":
-            values = _mean_of_outputs(values)[:, None]
-        elif outputs > 1:
-            largest = metrics.sst().max(axis=1, keepdims=True)
-            values = _weighted_mean(values, np.where(largest == 0, 1, metrics.sst() / largest))
-        return present(values, layout._replace(has_outputs=False))
+    if over:
+        return present(values, layout)
+    if isinstance(how, str) and how == "raw_values":
+        return np.atleast_1d(present(values, layout))
+    if isinstance(how, np.ndarray) or outputs > 1:
+        with np.errstate(all="ignore"):
+            values = _combined(values, how, states)
+    return present(values, layout._replace(has_outputs=False))
+
+
+def _combined(values: Array, how: str | Array, states: Any) -> Array:
+    if isinstance(how, np.ndarray):
+        return _weighted_mean(values, how)
+    if how == _UNIFORM:
+        return _mean_of_outputs(values)[:, None]
+    largest = (sst := Metrics(states).sst()).max(axis=1, keepdims=True)
+    return _weighted_mean(values, np.where(largest == 0, 1, sst / largest))
 
 
 def _mean_of_outputs(values: Array) -> Array:

@@ -204,6 +204,12 @@ def multiply_add(a: Value, b: ValueLike, c: Value) -> Value:
     return call("llvm.fmuladd", *_alike(a, b, c))
 
 
+def fused_difference(a: Value, b: Value) -> Value:
+    """`a - b`, to the same bit, on the units that multiply. AMD's add and widen on the others."""
+    minus_one = call("llvm.arithmetic.fence", constant(-1.0, max(a.lanes, b.lanes)))
+    return multiply_add(minus_one, b, a)
+
+
 def sqrt(value: Value) -> Value:
     return call("llvm.sqrt", value)
 

@@ -29,6 +29,7 @@ class Contrast(NamedTuple):
     others: Any  # from here on, a value for each stretch
     of_perfect: Any  # the shares of a model without errors
     offsets: Any
+    caps: Any  # on the errors
 
 
 class Levels(NamedTuple):
@@ -107,9 +108,9 @@ def _fill(given: InfluenceParameters, unit: Value, memory: Value) -> None:
         simd.pack([simd.load(y + x) for x in places]) for y in (contrast.sse, contrast.scale)
     )
     for row in loop(0, given.stretches):
-        other, of_perfect, offset = (simd.load(each + 8 * row) for each in contrast[-3:])
+        other, of_perfect, offset, cap = (simd.load(each + 8 * row) for each in contrast[-4:])
         errors = simd.pack([simd.load(each + 8 * row * given.models) for each in columns])
-        share = where(sse > 0, errors / sse, of_perfect)
+        share = where(sse > 0, simd.minimum(errors, cap) / sse, of_perfect)
         influence = (share - other) / simd.maximum(1 - 0.5 * (share + other), 1e-9)
         simd.store(memory + 8 * _LANES * row, scale * influence - offset)
 

@@ -1,12 +1,12 @@
 """Test each model against a reference, on the same stretches."""
 
-import itertools
 import math
 
 import numpy as np
 
 from .._inputs.blocks import Array
 from .bootstrap import DRAWS, MOST_UNITS, LeastTails
+from .capping import capped_sse
 from .dependence import FEWEST_UNITS, spread
 from .influences import level_counts, levels_of
 from .shares import Sums
@@ -17,7 +17,6 @@ _ROUNDING = 1e-12
 # It is tried on models with at least the third multiple of the reference's SSE.
 _CAPS = ((4, 0, 2), (4, 4, 1), (32, 32, 1))
 _FEWEST_DRAWS_BEYOND = 10
-_CAPPED_AT_ONCE = 2**20  # values
 
 
 class PairedTests:
@@ -73,27 +72,24 @@ class PairedTests:
         """Capping a model's errors only flatters it, so one wild row cannot hide the others."""
         from scipy.special import stdtr
 
-        sums, own = self._sums, self._sums.errors[:, [self._reference]]
+        sums, own = self._sums, self._sums.errors[:, self._reference]
         tail, units, total = np.ones(len(sums.sse)), len(own), sums.sse[self._reference]
-        step = max(1, _CAPPED_AT_ONCE // units)
-        for (multiple, of_mean, least), start in itertools.product(
-            _CAPS, range(0, len(tail), step)
-        ):
-            limit, part = multiple * own + of_mean * total / units, slice(start, start + step)
-            if not np.count_nonzero(is_worse := sums.sse[part] > least * total):
+        for multiple, of_mean, least in _CAPS:
+            columns = (sums.sse > least * total).nonzero()[0]
+            if not len(columns):
                 continue
-            columns = start + np.flatnonzero(is_worse & (sums.errors[:, part] > limit).any(axis=0))
-            if not columns.size:
+            caps = multiple * own + of_mean * total / units
+            sse, is_capped = capped_sse(sums.errors, caps)
+            if not len(columns := columns[is_capped[columns]]):
                 continue
-            capped = np.minimum(sums.errors.take(columns, axis=1), limit)
-            sse = capped.sum(axis=0)
-            contrast = sums.contrast(self._own_shares, np.arange(len(columns)))
-            levels = levels_of(contrast._replace(errors=capped, sse=sse))
+            contrast = sums.contrast(self._own_shares, columns)
+            levels = levels_of(contrast._replace(sse=sse[columns], caps=caps))
             error, freedom, _ = spread(levels, sums.are_in_order, self._typical)
             # Errors that all meet the cap do not vary, but the next stretch might have.
             widened = np.hypot(error, 1 / units)
             freedom = np.minimum(freedom * (widened / error) ** 4, units - 1)
-            tail[columns] = np.fmin(tail[columns], stdtr(freedom, np.log(total / sse) / widened))
+            found = stdtr(freedom, np.log(total / sse[columns]) / widened)
+            tail[columns] = np.fmin(tail[columns], found)
         return tail
 
     def intervals(self) -> tuple[Array, Array]:

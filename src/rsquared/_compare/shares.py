@@ -24,9 +24,9 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(cls, stretches: Stretches) -> Sums:
-        has_rows = stretches.target[WORD["count"]] > 0
-        target = stretches.target[:, has_rows]
-        errors = stretches.errors if has_rows.all() else stretches.errors[has_rows]
+        target, errors = stretches[:2]
+        if np.count_nonzero(has_rows := target[WORD["count"]] > 0) < len(has_rows):
+            target, errors = target[:, has_rows], errors[has_rows]
         whole = np.empty((len(target), 1, 1))
         merge_states(LEAN, None, whole, target[..., None])
         sse = np.where(np.isfinite(sse := errors.sum(axis=0)), sse, np.nan)
@@ -43,7 +43,8 @@ class Sums(NamedTuple):
         sse = self.sse if columns is None else self.sse[columns]
         columns = np.arange(len(sse)) if columns is None else columns
         scale, offsets = np.ones(len(sse)), np.zeros(len(others))
-        return Contrast(self.errors, columns, sse, scale, others, self.target_shares, offsets)
+        of_stretches = others, self.target_shares, offsets, offsets + np.inf
+        return Contrast(self.errors, columns, sse, scale, *of_stretches)
 
     def shares_of(self, model: int) -> Array:
         """A perfect model has those of the target, so it has no influence."""

@@ -125,7 +125,10 @@ def add_rows(
             add("weight", rows.weight, one)
             add("least_weight", rows.weight)
 
-    error = kept(rows.pred.minus(rows.true))
+    if variant.is_bound_by_adding:
+        error = kept(simd.fused_difference(rows.pred.high, rows.true.high))
+    else:
+        error = kept(rows.pred.minus(rows.true))
     add("squared_error", weighted(error), error)
     add("error_bits", error)
     deviations = {x: kept(getattr(rows, x).minus(shifts[x])) for x in sides(variant)}

@@ -108,6 +108,12 @@ class Variant(NamedTuple):
     def drops_rows(self) -> bool:
         return bool(self.omit) or self.weight is not None
 
+    @property
+    def is_bound_by_adding(self) -> bool:
+        """Whether widening and adding take most of a step, as for one model's R² in float32."""
+        is_plain = self.is_lean and not (self.shared or self.across or self.drops_rows)
+        return is_plain and self.true.size == self.pred.size == 4
+
     def may_underflow(self, side: Encoding) -> bool:
         """Products of narrower floats and of integers stay far inside float64's range."""
         return self.careful and any(
