@@ -49,6 +49,11 @@ PATHS = {
         "_engine.adding._FEW_CELLS",
         (),
     ),
+    "narrow rows read as wide ones": (
+        on_arrays(arrays.one_model(3 * 10**6, "f8", 6)),
+        "_engine.folding._FOLDED_FROM",
+        NEVER,
+    ),
     "16 cells at once": (
         lambda scale: arrays.any_arrays(
             "score", (scaled(40_000, scale), 32, 1), "float32", in_columns=True

@@ -6,7 +6,7 @@ import pytest
 
 import rsquared as rs
 from rsquared._core import reading, variant
-from rsquared._engine import adding, plans, team
+from rsquared._engine import adding, folding, plans, team
 
 from ..helpers import accumulated, assert_same, check_exactly, peak_mib
 from ..oracle import METRICS, assert_close, assert_scores, exact
@@ -294,3 +294,30 @@ def test_many_models_of_a_few_rows(rng, model_axis, models, rows, outputs):
     assert np.isneginf(rs.score(true, given, metrics="r2", **options).r2[:, 0]).all()
     forced = expected[:, 1:].sum(axis=1) / outputs
     np.testing.assert_allclose(rs.r2_score(true, given, **options)[1:], forced[1:], atol=1e-11)
+
+
+@pytest.mark.parametrize(("rows", "outputs"), [(1001, 3), (640, 5), (399, 8)])
+@pytest.mark.parametrize("models", [1, 9])
+def test_long_runs_of_narrow_rows(rng, monkeypatch, models, rows, outputs):
+    monkeypatch.setattr(plans, "_plans", {})
+    for name in ("_FOLDED_FROM", "_SHORTEST_RUN"):
+        monkeypatch.setattr(folding, name, 2000)
+    true = rng.normal(1e9, 1, (rows, outputs))
+    pred, weight = true + rng.normal(size=(models, rows, outputs)), rng.random((rows, outputs))
+    true[-1, 0] = np.nan
+    options = {"model_axis": 0, "nan_policy": "omit_target"}
+    stream = rs.Accumulator(**options, metrics="r2")
+    for _ in range(2):
+        stream.update(true, pred, weight)
+    found = [stream.result().r2]
+    for threads in (1, 2):
+        rs.set_num_threads(threads)
+        found += [rs.score(true, pred, sample_weight=weight, metrics="r2", **options).r2]
+    np.testing.assert_array_equal(found[1], found[2])
+    for output in (0, outputs - 1):
+        expected = exact(true[:, output], pred[-1, :, output], weight[:, output])
+        for each in found:
+            assert_close(each[-1, output], expected["r2"])
+    true[7, 1] = np.inf
+    with pytest.raises(ValueError, match="infinite at row 7"):
+        rs.r2_score(true, pred, sample_weight=weight, **options)

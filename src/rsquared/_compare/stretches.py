@@ -7,8 +7,8 @@ import numpy as np
 from .._core.reading import ROW
 from .._core.table import LEAN, R2_METRIC, WORD, Fields
 from .._engine import feed
-from .._engine.adding import Walk, add_blocks, add_segments, walk_for
-from .._engine.driver import accumulate
+from .._engine.adding import Walk, add_segments, walk_for
+from .._engine.driver import accumulate, add_blocks
 from .._engine.gaps import omit_of, on_common_rows
 from .._engine.merging import merge_states
 from .._engine.tally import Tally, model_order

@@ -13,7 +13,7 @@ import numpy as np
 from .._core.accumulate import Accumulate, Cuts
 from .._core.reading import CELL, ROW
 from .._core.table import Fields
-from .._core.tasks import Views, task_kernel
+from .._core.tasks import task_kernel
 from .._core.variant import (
     ACROSS_BLOCK_ROWS,
     ACROSS_MIN_CELLS,
@@ -65,8 +65,8 @@ class Walk(NamedTuple):
     shared: bool = False
     short_rows: bool = False
 
-    def variant(self, blocks: Inputs[Block]) -> tuple[Variant, Views]:
-        """The variant that these blocks allow, and their arrays."""
+    def variant(self, blocks: Inputs[Block]) -> Variant:
+        """The variant that these blocks allow."""
         cells = blocks.pred.shape[CELL]
         is_strided = all(x.offsets is None or x.offsets.shape[CELL] == 1 for x in blocks.present)
         few_cells = min(cells, register_lanes()) if self.short_rows and cells in _FEW_CELLS else 0
@@ -75,11 +75,10 @@ class Walk(NamedTuple):
         shared, short_rows = self.shared and cells >= _SHARING_MODELS, across and self.short_rows
         is_vast = short_rows and len(self.fields) == 1 and cells >= _MANY_CELLS
         lanes = _WIDE_LANES if is_vast else few_cells
-        encodings, views = feed.arguments(blocks, CELL if across else ROW)
-        variant = Variant(
+        encodings = feed.encodings_of(blocks, CELL if across else ROW)
+        return Variant(
             *encodings, self.fields, self.omit, across, shared, short_rows, cell_lanes=lanes
         )
-        return variant, views
 
 
 def walk_for(job: Job) -> Walk:
@@ -107,22 +106,11 @@ def walk_for(job: Job) -> Walk:
     )
 
 
-def add_blocks(before: Array | None, after: Array, blocks: Inputs[Block], walk: Walk) -> bool:
-    """Write to `after` the states `before` with the rows added, and return whether it is finite.
-
-    They are as in `StateArrays`, and may be one array.
-    """
-    variant, views = walk.variant(blocks)
-    if variant.short_rows and before is after:
-        before = after.copy()  # Its vectors overlap, and would add some rows twice.
-    return Adder(variant, blocks.pred)(views[:-2], before, after)
-
-
 def add_segments(after: Array, blocks: Inputs[Block], walk: Walk, rows: int) -> None:
     """Write a state for each so many rows, to an array shaped `(words, segments, cells)`."""
     if not walk.across and rows <= _SHORT_ROWS:
         walk = walk._replace(across=True, short_rows=True)
-    (variant, views), (_, segments, cells) = walk.variant(blocks), after.shape
+    variant, views, (_, segments, cells) = walk.variant(blocks), feed.views_of(blocks), after.shape
     panel = _STREAMS if variant.short_rows else variant.panel_cells
     unit_panels = max(1, _SMALLEST_UNIT // (min(cells, panel) * (rows + _STATE_COST)))
     units = -(-segments * max(1, cells // panel) // unit_panels)
@@ -131,7 +119,7 @@ def add_segments(after: Array, blocks: Inputs[Block], walk: Walk, rows: int) -> 
 
 
 class Adder:
-    """`add_blocks`, made ready for arrays with the cells and strides of some predictions."""
+    """Adds rows to states, for arrays with the cells and strides of some predictions."""
 
     def __init__(self, variant: Variant, pred: Block) -> None:
         self.variant, self.kernel = variant, task_kernel(Accumulate(variant))
@@ -144,7 +132,7 @@ class Adder:
         self._cut = functools.partial(_cut, outers, cells, *form)
 
     def __call__(self, inputs: tuple[Any, ...], before: Array | None, after: Array) -> bool:
-        """`inputs` are the rest of the `Views`."""
+        """Return whether `after` is finite. `inputs` are the rest of the `Views`."""
         if (rows := inputs[1].shape[-1]) < self.cut_from_rows:
             return not launch(self.kernel, _UNCUT.copy(), (*inputs, before, after), 1)
         words, segments = self._cut(rows, threads := get_num_threads())

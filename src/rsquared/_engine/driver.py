@@ -3,11 +3,13 @@
 import numpy as np
 
 from .._core.reading import ROW
-from .._inputs.blocks import Array
+from .._core.variant import Inputs
+from .._inputs.blocks import Array, Block
 from .._inputs.faults import resolve_non_finite
 from .._inputs.job import MODEL, Job
 from . import feed
-from .adding import add_blocks, walk_for
+from .adding import Walk, walk_for
+from .folding import adder_for
 
 
 def accumulate(job: Job) -> Array:
@@ -25,3 +27,14 @@ def accumulate(job: Job) -> Array:
     if not finite:
         resolve_non_finite(states, job.layout, job.nan_policy, job)
     return states
+
+
+def add_blocks(before: Array | None, after: Array, blocks: Inputs[Block], walk: Walk) -> bool:
+    """Write to `after` the states `before` with the rows added, and return whether it is finite.
+
+    They are as in `StateArrays`, and may be one array.
+    """
+    adder = adder_for(walk, blocks)
+    if adder.variant.short_rows and before is after:
+        before = after.copy()  # Its vectors overlap, and would add some rows twice.
+    return adder(feed.views_of(blocks)[:-2], before, after)

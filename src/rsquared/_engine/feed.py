@@ -55,11 +55,18 @@ def reorderer(job: Job, cell_axis: int) -> Callable[[Array, Array, Any], tuple[A
 
 def arguments(blocks: Inputs[Block], lane_axis: int) -> tuple[Inputs[Encoding], Views]:
     """The encodings of a `Variant`, and the arrays that its kernel takes."""
+    return encodings_of(blocks, lane_axis), views_of(blocks)
+
+
+def encodings_of(blocks: Inputs[Block], lane_axis: int) -> Inputs[Encoding]:
+    return blocks.map(lambda each: _encoding(each, lane_axis))
+
+
+def views_of(blocks: Inputs[Block]) -> Views:
     rows = {each.values.shape[ROW] for each in blocks.present}
     assert len(rows) == 1, "the kernel would read out of bounds"
     sides = blocks.map(lambda each: each.offsets if each.mask is None else each.mask)
-    views = Views(*blocks.map(lambda each: each.values), *sides)
-    return blocks.map(lambda each: _encoding(each, lane_axis)), views
+    return Views(*blocks.map(lambda each: each.values), *sides)
 
 
 def rows_of(blocks: Inputs[Block], rows: slice) -> Inputs[Block]:

@@ -13,8 +13,9 @@ from .._inputs.blocks import Array, Block
 from .._inputs.faults import SPOILING, resolve_non_finite
 from .._inputs.job import MODEL, Arguments, Job, Layout, prepare
 from . import feed
-from .adding import Adder, Walk, walk_for
+from .adding import Walk, walk_for
 from .compiled_metrics import mean_r2
+from .folding import adder_for
 from .merging import merge_states
 from .splitting import LEAN_SPLIT, Split, SplitStates, split_of
 
@@ -65,8 +66,7 @@ class StatesRequest:
 
 class _StatesPlan:
     def __init__(self, request: StatesRequest, job: Job, walk: Walk, blocks: Inputs[Block]) -> None:
-        self._request, self._layout, (variant, _) = request, job.layout, walk.variant(blocks)
-        self._adder = Adder(variant, blocks.pred)
+        self._request, self._layout, self._adder = request, job.layout, adder_for(walk, blocks)
         self._model_axis, (outers, cells, _) = job.inputs.pred.model_axis, blocks.pred.shape
         self._shape = 1 if request.r2_alone else 2 * len(walk.fields), outers, cells
         self._is_transposed = walk.cell_axis == MODEL and outers * cells > 1
@@ -74,7 +74,7 @@ class _StatesPlan:
         self._reorder = None if are_vectors else feed.reorderer(job, walk.cell_axis)
         self._call, self._most_rows = self._adder.kernel.call, self._adder.cut_from_rows
         # A panel would take its shift from its first state, and panels follow the threads.
-        self._merges_after = outers * cells > 1 and not variant.short_rows
+        self._merges_after = outers * cells > 1 and not self._adder.variant.short_rows
         self._direct_rows = self._most_rows * are_vectors
         self._held_shape = (self._shape[0], *job.shape[:ROW])
 

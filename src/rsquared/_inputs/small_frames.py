@@ -9,7 +9,7 @@ from .blocks import Array
 from .containers import Kind
 
 # Finding a frame's column takes longer than finding an array.
-_MOST_IN_MAPPING, _MOST_IN_FRAME = 2**19, 2**20
+_MOST_IN_MAPPING, _MOST_IN_FRAME = 2**18, 2**20
 ARROW_FLOATS = ("double", "float")
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 

@@ -19,7 +19,8 @@ from .._core.tasks import (
 )
 from .._core.variant import Inputs, Variant, register_lanes
 from .._engine import feed
-from .._engine.adding import Walk, add_blocks
+from .._engine.adding import Walk
+from .._engine.driver import add_blocks
 from .._engine.gaps import omit_of, on_common_rows
 from .._engine.team import SHARED_FROM, call_words, launch
 from .._engine.tiles import choose_cell_axis
