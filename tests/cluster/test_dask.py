@@ -261,10 +261,26 @@ def test_columns_that_were_persisted_apart_pair_by_their_file_or_their_labels(tm
     joined(400).to_parquet(tmp_path, write_index=False)
     frame = dd.read_parquet(tmp_path)
     assert rs.r2_score(frame.y.persist(), (frame.p * 1).persist()) == 1
-    assert rs.r2_score(frame.y, frame.p.persist()) == 1
+    assert rs.r2_score(frame.y, (frame.p + 0 * frame.g).persist()) == 1
+    whole = frame.persist()
+    assert rs.r2_score(*(whole[x].to_dask_array(lengths=True).persist() for x in "yp")) == 1
     assert rs.r2_score(frame.y.values.persist(), frame.p.values.persist()) == 1
     labelled = frame.set_index("id").clear_divisions()
-    assert rs.r2_score(labelled.y.persist(), (labelled.p * 1).persist()) == 1
+    true, pred = labelled.y.persist(), (labelled.p * 1).persist()
+    assert rs.r2_score(true, pred) == 1
+    for unlabelled in (pred.values, pred.reset_index(drop=True)):
+        with pytest.raises(ValueError, match="persist only that frame"):
+            rs.r2_score(true, unlabelled)
+
+
+def test_a_lone_persisted_partition_has_an_order_unless_it_is_looked_up():
+    m = joined(400)
+    lone = (m[x].repartition(npartitions=1).persist().repartition(npartitions=3) for x in "yp")
+    with pytest.raises(ValueError, match="persist only that frame"):
+        rs.r2_score(*lone)
+    table = dd.from_pandas(pd.DataFrame({"g": range(7), "z": 0.0}), 1).abs().persist()
+    m = m.persist()
+    assert rs.r2_score(m.y, m.merge(table, how="left").p) == 1
 
 
 def test_a_frame_on_a_cluster_may_be_shuffled_again(client):

@@ -15,6 +15,7 @@ from .._inputs.blocks import Array
 from .._inputs.containers import Kind, kind_of
 from .._inputs.group_labels import objects
 from . import shuffles
+from .persisted import persisted_orders_of
 
 
 def is_dask_frame(data: Any) -> bool:
@@ -43,7 +44,7 @@ def blocks_in_one_graph(
     may_be_copies = may_be_copies and shuffles.have_one_shape(graph, orders)
     if may_be_copies:
         graph = shuffles.in_sequence(shuffles.unfused(graph))
-    earlier = shuffles.persisted_orders_of(lazy)
+    earlier = persisted_orders_of(lazy)
     were_apart = len(set(earlier) - {None}) > 1
     layer = f"arguments-{uuid.uuid4().hex}"
     layers = graphs.HighLevelGraph.from_collections(layer, graph)
