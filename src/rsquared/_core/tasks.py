@@ -30,6 +30,11 @@ class Views(NamedTuple):
     before: Any = None
     after: Any = None  # what the task writes
 
+    @property
+    def inputs(self) -> tuple[Any, ...]:
+        """All but the states."""
+        return self[:-2]
+
 
 NO_VIEWS = Views()
 

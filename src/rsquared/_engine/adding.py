@@ -132,7 +132,7 @@ class Adder:
         self._cut = functools.partial(_cut, outers, cells, *form)
 
     def __call__(self, inputs: tuple[Any, ...], before: Array | None, after: Array) -> bool:
-        """Return whether `after` is finite. `inputs` are the rest of the `Views`."""
+        """Return whether `after` is finite. `inputs` are those of the `Views`."""
         if (rows := inputs[1].shape[-1]) < self.cut_from_rows:
             return not launch(self.kernel, _UNCUT.copy(), (*inputs, before, after), 1)
         words, segments = self._cut(rows, threads := get_num_threads())

@@ -37,4 +37,4 @@ def add_blocks(before: Array | None, after: Array, blocks: Inputs[Block], walk: 
     adder = adder_for(walk, blocks)
     if adder.variant.short_rows and before is after:
         before = after.copy()  # Its vectors overlap, and would add some rows twice.
-    return adder(feed.views_of(blocks)[:-2], before, after)
+    return adder(feed.views_of(blocks).inputs, before, after)

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._core.variant import Inputs, is_readable
-from .._inputs.adapters import named_columns, plain_arrays
 from .._inputs.containers import Kind, kind_of
 from .._inputs.job import Arguments, Job, Layout, prepare
 from .._inputs.labels import as_tuple
+from .._inputs.plain import named_columns, plain_arrays
 from .gaps import needs_common_rows
 from .tiles import TILE, is_one_tile
 

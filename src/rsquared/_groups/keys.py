@@ -11,11 +11,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._inputs import arrow
-from .._inputs.adapters import plain_array
 from .._inputs.arrow_abi import items_at, memory, receive_all
 from .._inputs.blocks import Array, mask_of
 from .._inputs.containers import Kind, column_names, kind_of, refusal
 from .._inputs.group_labels import objects
+from .._inputs.plain import plain_array
 from .hashing import Keys, joining_kernel
 
 _Form = tuple[Literal["fixed", "offsets", "views"], int]

@@ -1,25 +1,23 @@
 """Make a source of whatever a user holds, by what it can do and not by importing its library."""
 
 import itertools
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from .._core.variant import BFLOAT16, is_readable
+from .._core.variant import is_readable
 from . import lists
 from .alike import addresses_if_alike
 from .arrow import from_arrow
 from .blocks import Array, Block, as_block, in_place, ragged
-from .containers import Kind, kind_of, labels_along, refusal
-from .labels import check_dimensions, plainly_equal
-from .small_frames import ARROW_FLOATS, small_matrix
+from .containers import Kind, kind_of, refusal
+from .labels import check_dimensions
+from .plain import on_host, only_block, plain_array, tensor_array
+from .small_frames import small_matrix
 from .sources import Index, InMemory, Joined, OnlyColumn, Sliced, Source, Stacked
 
-_DLPACK_CPU = 1
 _FEW_ROWS, _FEW_COLUMNS = 2**12, 24
-_POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32", "UInt32")
 
 
 def as_source(data: Any, name: str) -> Source:
@@ -36,35 +34,6 @@ def as_source(data: Any, name: str) -> Source:
     return _ADAPTERS.get(kind, _refuse)(data, name)
 
 
-def plain_array(data: Any) -> Array | None:
-    """A tensor, a short list or the like as an `ndarray`, if that loses nothing; else None."""
-    if type(data) is list and len(data) < lists.LIST_BLOCK:
-        return np.array(data) if set(map(type, data)) == {float} else None
-    if (kind := kind_of(data)) is Kind.TENSOR:
-        try:
-            return _tensor_array(data, "")
-        except TypeError:
-            return None  # `as_source` raises it again, with the argument's name.
-    if kind is Kind.POLARS_SERIES and data.n_chunks() == 1 and not data.null_count():
-        return data.to_numpy() if str(data.dtype) in _POLARS_NUMBERS else None
-    if kind is Kind.ARROW and type(data).__module__ == "pyarrow.lib" and hasattr(data, "type"):
-        is_whole = getattr(data, "num_chunks", 1) == 1 and len(data) and not data.null_count
-        if is_whole and str(data.type) in ARROW_FLOATS:
-            # `to_numpy` would import pandas.
-            return np.from_dlpack(data.chunk(0) if hasattr(data, "chunk") else data)
-    return _on_host(data) if kind is Kind.BUFFER else None
-
-
-def _on_host(data: Any) -> Array | None:
-    """A buffer as an array, or None if it lies on another device."""
-    if not hasattr(data, "__dlpack_device__"):
-        return np.asarray(data)
-    try:
-        return np.asarray(data) if data.__dlpack_device__()[0] == _DLPACK_CPU else None
-    except BufferError, RuntimeError:  # Sharded, or on a device that DLPack has no name for.
-        return None
-
-
 def _from_buffer(data: Any, name: str) -> Source:
     def fetch(index: Index) -> Block:
         part = data[index]
@@ -74,38 +43,8 @@ def _from_buffer(data: Any, name: str) -> Source:
             array = np.asarray(part)
         return as_block(array, name)
 
-    array = _on_host(data)
+    array = on_host(data)
     return Sliced(tuple(data.shape), fetch) if array is None else _from_ndarray(array, name)
-
-
-def plain_arrays(*inputs: Any) -> list[Any] | None:
-    """`plain_array` of each but None. Series count too, if their labels leave nothing to check."""
-    arrays, index = list(inputs), None
-    for position, data in enumerate(inputs):
-        if type(data) is np.ndarray or (data is None and position > 1):
-            continue
-        if kind_of(data) is Kind.PANDAS_SERIES:
-            if index is not None and not plainly_equal(index, data.index):
-                return None
-            arrays[position], index = data.values, data.index
-        else:
-            arrays[position] = plain_array(data)
-        if type(arrays[position]) is not np.ndarray:
-            return None
-    return arrays
-
-
-def named_columns(true: Any, pred: Any, weight: Any, kind: Kind) -> tuple[Any, ...] | None:
-    """`plain_arrays`, and the names of models that are a frame's columns or a mapping."""
-    if kind is Kind.PANDAS_FRAME:
-        labels = [labels_along(each, 0) for each in (true, weight)]
-        is_paired = all(each is None or plainly_equal(each, pred.index) for each in labels)
-        matrix = _only_block(pred) if is_paired else None
-        found = None if matrix is None else (matrix, pred.columns)
-    else:
-        found = small_matrix(pred, kind)
-    arrays = found and plain_arrays(true, found[0], weight)
-    return (*arrays, found[1]) if found and arrays and arrays[0].ndim == 1 else None
 
 
 def _refuse(data: Any, name: str) -> Source:
@@ -153,21 +92,10 @@ def _from_array_like(data: Any, name: str) -> Source:
 
 def _from_tensor(tensor: Any, name: str) -> Source:
     if getattr(tensor, "is_cpu", True) or tensor.is_meta:
-        return _from_ndarray(_tensor_array(tensor, name), name)
+        return _from_ndarray(tensor_array(tensor, name), name)
     return Sliced(
-        tuple(tensor.shape), lambda x: as_block(_tensor_array(tensor[x].cpu(), name), name)
+        tuple(tensor.shape), lambda x: as_block(tensor_array(tensor[x].cpu(), name), name)
     )
-
-
-def _tensor_array(tensor: Any, name: str) -> Array:
-    tensor, torch = tensor.detach(), sys.modules.get("torch")
-    try:
-        if torch is not None and tensor.dtype is torch.bfloat16:
-            # NumPy cannot receive bfloat16.
-            return np.asarray(tensor.view(torch.int16).numpy()).view(BFLOAT16)
-        return np.asarray(tensor.numpy())
-    except (RuntimeError, TypeError) as error:
-        raise TypeError(f"{name} must be a plain, dense tensor that holds data: {error}") from error
 
 
 def _from_store(store: Any, name: str, chunks: Any = None) -> Source:
@@ -243,14 +171,8 @@ def _from_pandas_array(array: Any, name: str) -> Source:
     return source
 
 
-def _only_block(frame: Any) -> Array | None:
-    """Nothing public tells whether `to_numpy` would copy."""
-    blocks = getattr(getattr(frame, "_mgr", None), "blocks", [])
-    return frame.to_numpy() if len(blocks) == 1 and isinstance(blocks[0].dtype, np.dtype) else None
-
-
 def _from_pandas_frame(frame: Any, name: str) -> Source:
-    if (matrix := _only_block(frame)) is not None:
+    if (matrix := only_block(frame)) is not None:
         source = _from_ndarray(matrix, name)
     else:
         # `items` takes 14 µs a column.

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.adapters import as_source, plain_array, unit_of
+from .._inputs.adapters import as_source, unit_of
 from .._inputs.blocks import Array, Block, as_block, as_float64
 from .._inputs.job import Layout
 from .._inputs.labels import check_columns, check_labels
+from .._inputs.plain import plain_array
 from .._inputs.units import Units, of_target, one_unit
 from .display import listed
 
