@@ -62,7 +62,7 @@ PATHS = {
         NEVER,
     ),
     "a few Polars columns one by one": (
-        on_arrays(arrays.many_models(4, 50_000, "f8", 1, arrays.FRAMES["Polars"])),
+        on_arrays(arrays.many_models(4, 270_000, "f4", 1, arrays.FRAMES["Polars"])),
         "_inputs.adapters._FEW_COLUMNS",
         0,
     ),
