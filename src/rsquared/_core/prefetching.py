@@ -13,10 +13,13 @@ _STREAM_CELLS = 8
 # Bytes to look ahead. The fewer the streams, the further, to keep as many loads in flight.
 _AHEAD_ACROSS, _AHEAD_DOWN, _AHEAD_ALONE = 384, 1024, 4096
 
+# Given a row, and the middle of its run.
+type Prefetch = Callable[[Value, Value], None]
+
 
 def down(
     variant: Variant, panel: Panel, source: Reader, start: Position, length: Value, *, alone: bool
-) -> Callable[[Value], None]:
+) -> Prefetch:
     """The prefetch for each row of one cell's block, which begins at `start`."""
     cells = panel.stop_cell - panel.first_cell
     size, strides, at_once = source.encoding.size, source.values.strides, variant.cells_at_once
@@ -45,18 +48,20 @@ def down(
     before, after = where(other_way, other_start, before), where(other_way, other_start, after)
     step = where(other_way, other_step, step)
 
-    def prefetch(row: Value) -> None:
+    def prefetch(row: Value, middle: Value) -> None:
+        # Where a step reads under a line, a whole run turns at once, outside the inner loop.
+        place = middle if variant.lanes * size < _CACHE_LINE else row
         for line in range(0, variant.lanes * size, _CACHE_LINE):
-            simd.prefetch(where(row < turning_row, before, after) + row * step + line)
+            simd.prefetch(where(place < turning_row, before, after) + row * step + line)
 
     return prefetch
 
 
-def along(variant: Variant, source: Reader, start: Position) -> Callable[[Value], None]:
+def along(variant: Variant, source: Reader, start: Position) -> Prefetch:
     """The prefetch for each row of a lone vector, from `start` on."""
     size = source.encoding.size
 
-    def prefetch(row: Value) -> None:
+    def prefetch(row: Value, _: Value) -> None:
         # A step that reads less than a line is bound by arithmetic, which a prefetch would slow.
         for line in range(0, variant.lanes * size - _CACHE_LINE + 1, _CACHE_LINE):
             simd.prefetch(source.address_on(start, row + (_AHEAD_DOWN + line) // size))

@@ -105,7 +105,7 @@ def sum_down(
     length: Value,
     shifts: Sequence[dict[str, Wide]],
     part: Part,
-    prefetchers: Sequence[Callable[[Value], None]] = (),
+    prefetchers: Sequence[prefetching.Prefetch] = (),
 ) -> list[dict[str, Value]]:
     """The sums of `length` rows from each start, with consecutive rows in the lanes."""
     names, lanes = sum_names(variant, part), variant.lanes
@@ -132,10 +132,10 @@ def sum_down(
 
     whole = length & -lanes
     for run_start in loop(0, whole, TERMS_PER_RUN * lanes):
-        runs = empty_sums()
-        for row in loop(run_start, simd.minimum(run_start + TERMS_PER_RUN * lanes, whole), lanes):
+        runs, run_stop = empty_sums(), simd.minimum(run_start + TERMS_PER_RUN * lanes, whole)
+        for row in loop(run_start, run_stop, lanes):
             for prefetch in prefetchers:
-                prefetch(row)
+                prefetch(row, (run_start + run_stop) >> 1)
             add(runs, functools.partial(Reader.read, axis=ROW, lanes=lanes, rows_on=row))
         for cell_sums, run in zip(sums, runs, strict=True):
             add_run(cell_sums, run)

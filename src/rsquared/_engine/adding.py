@@ -43,6 +43,7 @@ _FEW_CELLS = range(3, ACROSS_MIN_CELLS)
 # One sum leaves registers for more cells, whose additions then do not wait for each other.
 _MANY_CELLS, _WIDE_LANES = 256, 16
 _SMALLEST_UNIT, _LARGEST_UNIT, _UNITS_WANTED = 2**15, 2**20, 64
+_FEWEST_UNITS = 8  # wanted of a job with few segments, for which panels are then narrowed
 _SHORTEST_WIDE_SEGMENT = 2000
 _STATE_COST = 16  # in rows
 _MAX_SEGMENT_FIELDS = 10 * 2**14  # 2.6 MB
@@ -179,6 +180,8 @@ def _cut(
         if across:
             share = segments * outers * cells // threads
             panel = min(panel, max(share // 2, min(share, _NARROW_PANEL), _NARROWEST_PANEL))
+        elif not are_close:
+            panel = min(panel, max(segments * outers * cells // _FEWEST_UNITS, _STREAMS))
     panel_values = min(cells, panel) * min(rows, segment_rows)
     unit_panels = max(1, min(unit, 4 * _SMALLEST_UNIT) // panel_values)
     units = -(-segments * outers * max(1, cells // panel) // unit_panels)
