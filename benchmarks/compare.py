@@ -64,7 +64,8 @@ def agrees(trial, result, tolerance):
 
 def against_peer(trial, forms, rounds=7):
     """The same for a peer's fastest form, and whether all agree with us. None without forms."""
-    trial.call()
+    for _ in range(2):  # A stream's second batch is the first to be merged, which compiles.
+        trial.call()
     (our_timer, our_estimate), results, all_agree = timer_of(trial.call), [], True
     for form in forms:
         # Peers that sum in float32 drift, so this catches only a peer doing another job.
