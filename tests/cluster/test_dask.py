@@ -248,7 +248,7 @@ def test_columns_of_a_join_that_were_persisted_apart_are_refused(request, method
         lambda x: x.repartition(npartitions=2),
     ],
 )
-def test_no_step_before_persist_hides_a_shuffle(derived, tmp_path):
+def test_what_is_derived_from_a_joins_columns_and_persisted_apart_is_refused(derived, tmp_path):
     pd.DataFrame({"g": range(7), "z": 0.0}).to_parquet(tmp_path / "z.parquet")
     m = joined(400)
     for frame in (m, m.merge(dd.read_parquet(tmp_path / "z.parquet"), how="left")):

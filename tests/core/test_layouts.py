@@ -286,14 +286,14 @@ def test_many_models_of_a_few_rows(rng, model_axis, models, rows, outputs):
         rs.r2_score(true, given, multioutput="raw_values", **options),
     ]
     np.testing.assert_allclose(found, [expected] * 3, rtol=1e-11, atol=1e-11)
-    np.testing.assert_allclose(rs.r2_score(true, given, **options), expected.mean(1), atol=1e-11)
+    np.testing.assert_allclose(rs.r2_score(true, given, **options), expected.mean(1), 1e-11, 1e-11)
     np.testing.assert_allclose(scores[models - 1].sse, sse[-1], rtol=1e-12)
     assert (scores.n == np.full((models, outputs), rows)).all()
 
     true[:, 0], given[(0, 0, 0)] = 5, 6
     assert np.isneginf(rs.score(true, given, metrics="r2", **options).r2[:, 0]).all()
     forced = expected[:, 1:].sum(axis=1) / outputs
-    np.testing.assert_allclose(rs.r2_score(true, given, **options)[1:], forced[1:], atol=1e-11)
+    np.testing.assert_allclose(rs.r2_score(true, given, **options)[1:], forced[1:], 1e-11, 1e-11)
 
 
 @pytest.mark.parametrize(("rows", "outputs"), [(1001, 3), (640, 5), (399, 8)])

@@ -13,12 +13,12 @@ from .._core.reading import ROW
 from .._core.variant import Inputs
 from .._extras import require
 from .._inputs.adapters import as_source, stack
-from .._inputs.containers import Kind, kind_of, labels_along
+from .._inputs.containers import Kind, is_dask_frame, kind_of, labels_along
 from .._inputs.job import MODEL, Arguments, Job, checked_integer, prepare
 from .._inputs.labels import check_surveys, survey
 from .._inputs.sources import Joined, Source
 from .alignment import Chunks, UnequalPartsError, aligned, paired
-from .graphs import blocks_in_one_graph, is_dask_frame
+from .graphs import blocks_in_one_graph
 from .reduction import tree
 
 

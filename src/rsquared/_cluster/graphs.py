@@ -12,14 +12,10 @@ from typing import Any
 
 from .._extras import require
 from .._inputs.blocks import Array
-from .._inputs.containers import Kind, kind_of
+from .._inputs.containers import is_dask_frame
 from .._inputs.group_labels import objects
 from . import shuffles
 from .persisted import persisted_orders_of
-
-
-def is_dask_frame(data: Any) -> bool:
-    return kind_of(data) is Kind.DASK_FRAME
 
 
 def blocks_in_one_graph(

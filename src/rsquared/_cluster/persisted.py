@@ -8,7 +8,7 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._inputs.containers import Kind, kind_of
+from .._inputs.containers import is_dask_frame
 from .shuffles import Order, name_of, shuffle_of, tasks_of
 
 # A task is named after its steps, or if they are many after the first, "fused" and the last.
@@ -21,18 +21,14 @@ def persisted_orders_of(lazy: Sequence[Any]) -> list[Order | None]:
     if len(set(map(frozenset, held))) < 2:
         return [None] * len(lazy)
     parts = dict(collections.ChainMap(*held))
-    are_labelled = all(_is_frame(each) and _has_labels(each._meta) for each in lazy)
+    are_labelled = all(is_dask_frame(each) and _has_labels(each._meta) for each in lazy)
     found = {name: _order_behind(name, parts, are_labelled) for name in parts}
     orders: list[Order | None] = []
     for data, names in zip(lazy, held, strict=True):
         order = frozenset().union(*(found[name] for name in names))
         # An array may well have been made from what a persisted frame computed.
-        orders.append(order if order or _is_frame(data) else None)
+        orders.append(order if order or is_dask_frame(data) else None)
     return orders
-
-
-def _is_frame(data: Any) -> bool:
-    return kind_of(data) is Kind.DASK_FRAME
 
 
 def _has_labels(part: Any) -> bool:
@@ -53,7 +49,9 @@ def _held_parts(data: Any) -> dict[str, Any]:
         if are_values or kind in ("Future", "DataFrame", "Series"):
             parts[name][key] = task
     # A lone partition beside other sources of rows is a table to look things up in.
-    sources = [x for x in data.expr.walk() if not x.dependencies()] if _is_frame(data) else parts
+    sources = (
+        [x for x in data.expr.walk() if not x.dependencies()] if is_dask_frame(data) else parts
+    )
     least = min(2, len(sources), data.npartitions)
     return {name: own[min(own)] for name, own in parts.items() if len(own) >= least}
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._extras import require
-from .._inputs.containers import Kind, kind_of
+from .._inputs.containers import is_dask_frame
 
 # How the tasks begin that deal a frame's rows out: on disk, in tasks, peer to peer, and in joins.
 _ON_DISK = "shuffle-partition-"
@@ -30,7 +30,7 @@ def shuffle_of(key: Any) -> str | None:
 
 def tasks_of(data: Any) -> Iterator[tuple[Any, Any]]:
     """Those that stand ready. A frame's tasks are never in a layer that is still to be expanded."""
-    if kind_of(data) is Kind.DASK_FRAME:
+    if is_dask_frame(data):
         layers = [each.layer for each in data.expr.walk() if type(each).__name__ == "FromGraph"]
     else:
         layers = [each for each in data.dask.layers.values() if each.is_materialized()]

@@ -85,7 +85,7 @@ class _Cells(NamedTuple):
             for word, address in pairs:
                 word.set(simd.load(address, lanes=self.lanes))
         with when(~is_vector):
-            for lane in loop(0, self.lanes):  # Spelled out, it would be a fifth of a kernel's code.
+            for lane in loop(0, self.lanes):  # A loop leaves less to compile.
                 offset = simd.minimum(stop_cell - 1 - self.first, lane) * stride
                 in_lane = simd.lane_numbers(self.lanes).equals(lane)
                 for word, address in pairs:

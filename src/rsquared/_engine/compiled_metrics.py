@@ -44,8 +44,7 @@ def plain_values(name: str, fields: Fields, states: Array | SplitStates) -> Arra
 def mean_r2(states: SplitStates) -> Array | None:
     """Over each model's outputs, as if there were one. None as above."""
     totals = _values("r2", LEAN, states.models, states.target, states.split, is_total=True)
-    outputs = states.models.shape[2]
-    return None if totals is None else (totals / outputs if outputs > 1 else totals)[None]
+    return None if totals is None else totals[None] / states.models.shape[2]
 
 
 def _values(
@@ -99,8 +98,8 @@ def _compiled(wanted: _Wanted) -> _Kernel:
 
 
 def _read(wanted: _Wanted, states: View, target: View, values: View) -> float:
-    last: float = _read_all(wanted, states, target, values)
-    return last
+    result: float = _read_all(wanted, states, target, values)
+    return result
 
 
 @functools.partial(simd.traced, result=numba.float64)

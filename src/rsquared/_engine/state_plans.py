@@ -23,7 +23,7 @@ _empty = np.empty
 # From here, summing the target on its own saves more than a second call costs.
 _SPLIT_FROM_MODELS, _SPLIT_FROM_VALUES = 8, 2**16
 # A whole state costs as much as so many rows, which shows in a brief batch of many models.
-_STATE_COST, _BRIEF_ROWS, _MANY_MODELS = 64, 512, 1024
+_WHOLE_STATE_COST, _BRIEF_ROWS, _MANY_MODELS = 64, 512, 1024
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)  # Hashed by identity, which is quick.
@@ -53,7 +53,7 @@ class StatesRequest:
         is_brief = rows <= _BRIEF_ROWS and models >= _MANY_MODELS
         is_wasteful = walk.short_rows or is_brief or (outputs > 1 and not walk.shared)
         is_wasteful &= outputs > 1 or not self.r2_alone  # It then writes no state.
-        values = models * outputs * (rows + _STATE_COST)
+        values = models * outputs * (rows + _WHOLE_STATE_COST)
         if (
             is_wasteful
             and models >= _SPLIT_FROM_MODELS

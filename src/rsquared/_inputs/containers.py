@@ -76,3 +76,7 @@ def refusal(data: Any, name: str, expected: str) -> TypeError:
             "columns at once"
         )
     return TypeError(f"{name} must be {expected}, not {type(data).__name__}")
+
+
+def is_dask_frame(data: Any) -> bool:
+    return kind_of(data) is Kind.DASK_FRAME

@@ -8,7 +8,7 @@ import numpy as np
 from .._codegen.background import interruptibly
 from .._core.tasks import NO_VIEWS, Views
 from .._core.variant import Variant
-from .._engine.team import LATER, SHARED_FROM, Call, run_task
+from .._engine.team import SHARED_FROM, run_task
 from .._inputs.blocks import Array
 from . import two_words
 from .gram import by_cholesky
@@ -68,14 +68,9 @@ def _below_diagonal(width: int) -> Array:
 def centred_rows(variant: Variant, views: Views, means: Array) -> Array:
     """The columns that `centre` makes of some views."""
     rows = np.empty((views.pred.shape[-1], len(means) + 1), order="F")
-    _centring(variant, *rows.shape).run(views, means, rows)
+    units, given = -(-len(rows) // STRIP_ROWS), CentreParameters(means, rows)
+    run_task(Centre(variant), units, given, views, shared=rows.size >= SHARED_FROM)
     return rows
-
-
-@functools.lru_cache(maxsize=16)
-def _centring(variant: Variant, count: int, width: int) -> Call:
-    units, given = -(-count // STRIP_ROWS), CentreParameters(LATER, LATER)
-    return Call(Centre(variant), units, given, shared=count * width >= SHARED_FROM)
 
 
 def centred_factor(variant: Variant, views: Views, means: Array) -> Array:

@@ -63,7 +63,8 @@ class Moments(NamedTuple):
 
     def shifts(self) -> Array:
         """The two words of each column's mean in the tally, shaped `(2, features + 1)`."""
-        return self.tally.states.take(_places_of_means(self.features))
+        states, pred, true = self.tally.states[..., 0], WORD["pred_mean"], WORD["true_mean"]
+        return np.concatenate([states[pred : pred + 2], states[true : true + 2, :1]], axis=1)
 
     def about_means(self) -> tuple[Array, Array]:
         """The triangular factor of the centred columns, and the two words of their means."""
@@ -75,13 +76,6 @@ class Moments(NamedTuple):
     def about(self, shifts: Array) -> Array:
         """The factor for other shifts."""
         return _moved(self.factor, Wide(*self.shifts()).plus(Wide(*-shifts)))
-
-
-@functools.lru_cache(maxsize=16)
-def _places_of_means(features: int) -> Array:
-    """In flattened states."""
-    pred, true = (features * (WORD[x] + np.arange(2)[:, None]) for x in ("pred_mean", "true_mean"))
-    return np.hstack([pred + np.arange(features), true])
 
 
 def _moved(factor: Array, moves: Any) -> Array:

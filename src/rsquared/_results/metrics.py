@@ -49,10 +49,10 @@ class Metrics(Formulas):
         self._word: Callable[[int], Array]
         if isinstance(states, SplitStates):
             self._word = states.word
-        else:  # The arithmetic of scalars is ten times as fast.
-            self._word = (
-                states.ravel() if states.size == len(states) and checked else states
-            ).__getitem__
+        elif states.size == len(states) and checked:
+            self._word = states.ravel().__getitem__  # Scalars' arithmetic is ten times as fast.
+        else:
+            self._word = states.__getitem__
         self._fields, self._warn, self._checked = fields, warn, checked
         self._complaint: str | None = None
         self._quiet = np.errstate(all="ignore")  # 0/0 and x/0 are the documented NaN and -inf.
